@@ -1,0 +1,6 @@
+"""``python -m corrkit``."""
+
+from corrkit.cli.app import main
+
+if __name__ == "__main__":
+    main()

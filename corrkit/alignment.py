@@ -1,0 +1,149 @@
+"""Put two streams or arrays on one time axis, and a measure's window on it."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from corrkit import engine
+from corrkit.cells import Pairing, with_distinct_cells
+from corrkit.clock import Clock, Span, common_clock, frames
+from corrkit.errors import InputError, UsageError
+from corrkit.features import extracted
+from corrkit.interfaces.component import Array
+from corrkit.interfaces.measure import CorrespondenceMeasure
+from corrkit.interfaces.modality import ArraySignal
+from corrkit.resampling import Resample
+from corrkit.scorer import Scorer
+from corrkit.streams import as_stream, block_rows, frame_bytes, sample_rows
+
+LONGEST_WINDOW = 10_000
+"""Frames. Kernel measures hold half the square of this for each cell."""
+
+
+def _in_seconds(x: xr.DataArray, y: xr.DataArray) -> tuple[xr.DataArray, xr.DataArray]:
+    """Dates become seconds from the earlier start, and time spans become seconds."""
+    kinds = {v["time"].dtype.kind for v in (x, y)}
+    if "M" in kinds and kinds != {"M"}:
+        raise InputError("one stream's times are dates and the other's are not")
+    zero = min(x["time"].values[0], y["time"].values[0]) if "M" in kinds else None
+
+    def converted(stream: xr.DataArray) -> xr.DataArray:
+        times = stream["time"].to_numpy() if zero is None else stream["time"].to_numpy() - zero
+        if times.dtype.kind == "m":
+            stream = stream.assign_coords(time=times / np.timedelta64(1, "s"))
+        if stream["time"].dtype.kind not in "iuf" or not (np.diff(times.astype(float)) > 0).all():
+            raise InputError("a stream's times must be numbers or dates, and must increase")
+        return stream
+
+    return converted(x), converted(y)
+
+
+def align(
+    x: Any, y: Any, rate: float | None = None, even: bool = True
+) -> tuple[xr.DataArray, xr.DataArray]:
+    """Two streams or arrays as streams with the same times, lazily.
+
+    Streams with different times meet on the slower one's clock, where both are known. Arrays
+    meet row by row, at `rate` frames a second if it is given. With `even` false, equal times
+    are kept however they are spaced.
+    """
+    if rate is not None and not 0 < rate < np.inf:
+        raise UsageError(f"the rate must be a positive number of frames a second, not {rate}")
+    a, b = as_stream(x, "x"), as_stream(y, "y")
+    timed = [v for v in (a, b) if "time" in v.coords]
+    if len(timed) < 2:
+        if len(a) != len(b):
+            raise InputError(f"x has {len(a)} frames and y has {len(b)}, with no times to align by")
+        if not timed and rate is None:
+            return a, b
+        times = timed[0]["time"].to_numpy() if timed else np.arange(len(a)) / (rate or 1)
+        a, b = a.assign_coords(time=times), b.assign_coords(time=times)
+    a, b = _in_seconds(a, b)
+    times = a["time"].to_numpy().astype(float)
+    if np.array_equal(times, b["time"]) and (not even or Clock.fit(times)):
+        return a, b
+    clock = common_clock(ArraySignal(a), ArraySignal(b))
+    return _on_clock(a, clock), _on_clock(b, clock)
+
+
+def _on_clock(stream: xr.DataArray, clock: Clock) -> xr.DataArray:
+    times = stream["time"].to_numpy()
+    first = int(np.searchsorted(times, clock.start - clock.step / 2))
+    own = times[first : first + len(clock)]
+    if len(own) == len(clock) and np.abs(own - clock.times).max() < 1e-4 * clock.step:
+        return stream[first : first + len(clock)].assign_coords(time=clock.times)
+    resampled = extracted(ArraySignal(stream), Resample(), clock)
+    if stream.chunks is None:
+        return resampled
+    return resampled.chunk(time=tuple(rows.stop - rows.start for rows in block_rows(resampled)))
+
+
+def window_frames(window: Span, step: float | None, measure: CorrespondenceMeasure) -> int:
+    """A window in frames, checked against what the measure can take."""
+    size = frames(window, step)
+    if not measure.shortest_window <= size <= LONGEST_WINDOW:
+        raise UsageError(
+            f"the window must hold from {measure.shortest_window} to {LONGEST_WINDOW} frames, "
+            f"and {window!r} holds {size}"
+        )
+    return size
+
+
+@dataclass(frozen=True)
+class Pair:
+    """Two streams on one time axis, ready to be scored."""
+
+    x: xr.DataArray
+    y: xr.DataArray
+    times: Array
+    step: float | None
+    """Seconds per frame; None for plain arrays, whose times are row numbers."""
+    cells: Pairing
+
+    @classmethod
+    def of(cls, x: Any, y: Any, rate: float | None, even: bool = True) -> Pair:
+        """Align two streams or arrays, and pair their cells."""
+        a, b = with_distinct_cells(*align(x, y, rate, even))
+        if "time" not in a.coords:
+            return cls(a, b, np.arange(len(a), dtype=float), None, Pairing.of(a, b))
+        times = a["time"].to_numpy().astype(float)
+        step = float(times[-1] - times[0]) / (len(times) - 1) if len(times) > 1 else 1.0
+        return cls(a, b, times, step, Pairing.of(a, b))
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    @property
+    def clock(self) -> Clock:
+        """The ticks of an evenly spaced pair."""
+        return Clock(float(self.times[0]), self.step or 1.0, len(self))
+
+    @property
+    def frame_bytes(self) -> int:
+        """The size of one frame of both sides."""
+        return frame_bytes(self.x) + frame_bytes(self.y)
+
+    def require(self, count: int) -> None:
+        """Refuse a pair with fewer frames than `count`."""
+        if len(self) < count:
+            have, need = (
+                f"{n * self.step:.2f} s" if self.step else f"{n} frames" for n in (len(self), count)
+            )
+            raise InputError(f"the recording is too short: {have}, and at least {need} are needed")
+
+    def calibration(self, measure: CorrespondenceMeasure) -> engine.Task[Scorer]:
+        """The task that makes the measure ready for this pair."""
+        if measure.state and max(map(len, measure.state.values())) not in (1, self.cells.size):
+            raise UsageError("the measure was calibrated on another number of cells")
+        rows = sample_rows(len(self), self.frame_bytes) if measure.needs_calibration else []
+        x, y = ([v.variable[some] for some in rows] for v in (self.x, self.y))
+        return functools.partial(Scorer.calibrated, measure, self.cells, x, y)
+
+    def scorer(self, measure: CorrespondenceMeasure) -> Scorer:
+        """The measure, made ready now."""
+        return next(engine.gather([self.calibration(measure)]))

@@ -1,0 +1,1 @@
+"""Run recipes over many recordings, into one folder of results."""

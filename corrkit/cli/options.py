@@ -1,0 +1,86 @@
+"""The options that every analysing command has."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+Inputs = Annotated[list[str], Argument(metavar="INPUT...", help="Files, folders or URLs.")]
+
+_WORK = "Where it runs"
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    """Each field is an option; `with_run_options` adds them to a command."""
+
+    out: Annotated[str, Option(metavar="DIR", help="The folder or URL for the results.")]
+    json: Annotated[bool, Option("--json", help="Print a line of JSON for each recording.")] = False
+    settings: Annotated[
+        list[str] | None,
+        Option(
+            "--set", metavar="KEY=VALUE", help="Change the recipe, as in window=2s. Repeatable."
+        ),
+    ] = None
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="List the work, and estimate its time and disk.")
+    ] = False
+    scheduler: Annotated[
+        str | None,
+        Option(
+            metavar="NAME|URL",
+            help="threads, processes, or a dask scheduler's tcp:// address.",
+            rich_help_panel=_WORK,
+        ),
+    ] = None
+    workers: Annotated[
+        int | None,
+        Option(
+            metavar="N", help="Local workers; one for each core by default.", rich_help_panel=_WORK
+        ),
+    ] = None
+    cache: Annotated[
+        str | None, Option(metavar="DIR", help="Where features are kept.", rich_help_panel=_WORK)
+    ] = None
+
+
+Request = tuple[list[str], dict[str, Any]]
+"""The inputs, and the recipe settings by dotted key; a setting of None is left out."""
+
+
+def head_command(default: str | None) -> Callable[[Callable[..., Request]], Callable[..., None]]:
+    """Make a subcommand of a function that turns its own arguments into a `Request`.
+
+    The command gains ``--out``, ``--json``, ``--recipe``, ``--set`` and the rest, and runs the
+    recipe `default` unless told otherwise. With None, the function's own ``recipe`` names it.
+    """
+
+    def decorate(function: Callable[..., Request]) -> Callable[..., None]:
+        own = inspect.signature(function, eval_str=True).parameters
+        shared = inspect.signature(RunOptions).parameters
+        keyword = inspect.Parameter.KEYWORD_ONLY
+        parameters = [p.replace(kind=keyword) for p in (*own.values(), *shared.values())]
+        if default is not None:
+            option = Option(metavar="NAME|FILE", help="The recipe to follow.")
+            annotation = Annotated[str, option]
+            recipe = inspect.Parameter("recipe", keyword, default=default, annotation=annotation)
+            parameters.insert(len(own) + 2, recipe)
+
+        @functools.wraps(function, assigned=("__name__", "__doc__", "__module__"))
+        def command(**given: Any) -> None:
+            from corrkit.cli.analysing import analyse
+
+            inputs, settings = function(**{name: given[name] for name in own})
+            options = RunOptions(**{name: given[name] for name in shared})
+            chosen = {key: value for key, value in settings.items() if value is not None}
+            analyse(given["recipe"], default, inputs, chosen, options)
+
+        del command.__wrapped__
+        command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        command.__annotations__ = {p.name: p.annotation for p in parameters}
+        return command
+
+    return decorate

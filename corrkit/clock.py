@@ -1,0 +1,148 @@
+"""All time arithmetic. Times are seconds as a player shows them."""
+
+from __future__ import annotations
+
+import math
+import re
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from corrkit.errors import InputError, UsageError
+
+Span = int | str
+"""A length of time: a whole number of frames, or a duration such as ``"2s"`` or ``"40ms"``."""
+
+_UNITS = {"ms": 1e-3, "s": 1.0, "sec": 1.0, "min": 60.0, "h": 3600.0}
+_DURATION = re.compile(rf"\s*(\d+\.?\d*|\.\d+)\s*({'|'.join(_UNITS)})\s*", re.IGNORECASE)
+_SLACK = 1e-4  # of a step: what rounding may do to a time that lies on a tick
+_JITTER = 0.25  # of a step: how far timestamps may stray and still count as even
+
+
+def seconds(duration: str) -> float:
+    """Read a duration.
+
+    >>> seconds("250ms"), seconds("1.5 min")
+    (0.25, 90.0)
+    """
+    if not (match := _DURATION.fullmatch(duration)):
+        raise UsageError(f"{duration!r} is not a duration; write one like '2s', '40ms' or '1min'")
+    return float(match[1]) * _UNITS[match[2].lower()]
+
+
+def frames(span: Span, step: float | None) -> int:
+    """The nearest whole number of frames in a span; `step` is seconds per frame, if known."""
+    if isinstance(span, str):
+        duration = seconds(span)
+        if step is None:
+            raise UsageError(f"{span!r} needs a frame rate: pass rate=, or a number of frames")
+        return math.floor(duration / step + 0.5 + _SLACK)
+    if not isinstance(span, int | np.integer) or span < 0:
+        raise UsageError(f"{span!r} is neither a whole number of frames nor a duration like '2s'")
+    return int(span)
+
+
+class Extent(Protocol):
+    """Anything with the times of its first and last samples, and its samples per second."""
+
+    @property
+    def start(self) -> float: ...
+    @property
+    def stop(self) -> float: ...
+    @property
+    def rate(self) -> float: ...
+
+
+@dataclass(frozen=True)
+class Clock:
+    """The ticks ``origin + k * step`` for `size` whole numbers k, from `first` on.
+
+    Slices keep the origin, so a tick has the same time however a recording is cut.
+
+    >>> Clock(origin=1.0, step=0.5, size=6)[2:4].times
+    array([2. , 2.5])
+    """
+
+    origin: float
+    step: float
+    size: int
+    first: int = 0
+
+    @classmethod
+    def fit(cls, times: NDArray[np.float64]) -> Clock | None:
+        """The clock whose ticks are `times`, or None if they are not evenly spaced."""
+        step = float(times[-1] - times[0]) / (len(times) - 1) if len(times) > 1 else 1.0
+        clock = cls(float(times[0]), step, len(times))
+        return clock if np.abs(clock.times - times).max() < _JITTER * step else None
+
+    @property
+    def times(self) -> NDArray[np.float64]:
+        """The time of each tick."""
+        return self.origin + np.arange(self.first, self.first + self.size) * self.step
+
+    @property
+    def start(self) -> float:
+        """The time of the first tick."""
+        return self.origin + self.first * self.step
+
+    @property
+    def stop(self) -> float:
+        """The time of the last tick."""
+        return self.origin + (self.first + self.size - 1) * self.step
+
+    @property
+    def rate(self) -> float:
+        """Ticks per second."""
+        return 1 / self.step
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __getitem__(self, rows: slice) -> Clock:
+        start, stop, _ = rows.indices(self.size)
+        return replace(self, first=self.first + start, size=max(0, stop - start))
+
+    def between(self, start: float, stop: float) -> Clock:
+        """All ticks from `start` to `stop` inclusive, also those outside this clock's own range."""
+        first = math.ceil((start - self.origin) / self.step - _SLACK)
+        last = math.floor((stop - self.origin) / self.step + _SLACK)
+        return replace(self, first=first, size=max(0, last + 1 - first))
+
+    def rows(self, part: Extent) -> slice:
+        """The rows of this clock that lie within another's times."""
+        inside = self.between(part.start, part.stop)
+        start = inside.first - self.first
+        return slice(max(0, start), max(0, min(self.size, start + inside.size)))
+
+
+def window_centres(times: NDArray[np.float64], window: int) -> NDArray[np.float64]:
+    """The label of each full window: midway between its first and last frames."""
+    return (times[: len(times) - window + 1] + times[window - 1 :]) / 2
+
+
+def common_clock(
+    x: Extent,
+    y: Extent,
+    rate: float | None = None,
+    max_rate: float | None = None,
+    phases: tuple[float, float] = (0.0, 0.0),
+) -> Clock:
+    """The clock on which two signals meet, over the time that both cover.
+
+    It follows the slower signal's samples, moved by that side's phase (a fraction of a step).
+    Above `max_rate` it takes every second, third, ... sample; `rate` overrides both.
+    """
+    slower, phase = (x, phases[0]) if x.rate <= y.rate else (y, phases[1])
+    if rate is None:
+        rate = slower.rate / (math.ceil(slower.rate / max_rate - _SLACK) if max_rate else 1)
+    clock = Clock(slower.start + phase / rate, 1 / rate, 0)
+    if not (shared := clock.between(max(x.start, y.start), min(x.stop, y.stop))):
+        if min(x.stop - x.start, y.stop - y.start) < clock.step:
+            raise InputError("the recording is too short: it holds a single frame")
+        raise InputError(
+            f"the two signals do not overlap in time: one runs from {x.start:.2f} to "
+            f"{x.stop:.2f} s, the other from {y.start:.2f} to {y.stop:.2f} s"
+        )
+    return shared

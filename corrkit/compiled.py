@@ -1,0 +1,40 @@
+"""The one way corrkit and its plugins compile a loop."""
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_CACHE_LINE = 64
+# Not all of fastmath: with these flags NaN and infinity still behave.
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "fastmath": {"reassoc", "contract", "arcp", "nsz"},
+    "error_model": "numpy",
+}
+
+
+def jit(function: Function) -> Function:
+    """Compile a serial kernel that releases the GIL, cached on disk where that is possible.
+
+    Keep a kernel and the kernels it calls in one module: numba's cache misses edits elsewhere.
+    """
+    try:
+        return cast("Function", numba.njit(cache=True, **_OPTIONS)(function))
+    except RuntimeError:  # no folder is writable
+        return cast("Function", numba.njit(**_OPTIONS)(function))
+
+
+def aligned(shape: tuple[int, ...], dtype: DTypeLike, fill: ArrayLike = 0) -> NDArray[Any]:
+    """A filled array that starts on a cache line; vector loads that cross one cost double."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.empty(size + _CACHE_LINE, np.uint8)
+    start = -memory.ctypes.data % _CACHE_LINE
+    array: NDArray[Any] = memory[start : start + size].view(dtype).reshape(shape)
+    array[...] = fill
+    return array

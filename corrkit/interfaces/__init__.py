@@ -1,0 +1,1 @@
+"""The four interfaces that plugins implement."""

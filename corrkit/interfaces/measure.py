@@ -1,0 +1,139 @@
+"""Correspondence measures: one plain function, and the ways to make it fast."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, Self
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from corrkit.clock import Span
+from corrkit.hooks import Kind
+from corrkit.interfaces.component import Array, Component, State, build
+
+if TYPE_CHECKING:
+    from corrkit.tracker import Tracker
+
+Side = Literal[0, 1]
+"""0 for x and 1 for y."""
+
+BATCH_VALUES = 1 << 21
+"""About how many numbers a batch of windows should need, so that it stays in cache."""
+
+
+class Updater(Protocol):
+    """The running state behind a tracker."""
+
+    def advance(self, x: Array, y: Array) -> Array:
+        """Take one frame (cells, feature) of each side; score the latest window, (cells,)."""
+        ...
+
+
+def windows_of(values: Array, window: int) -> Array:
+    """A view (windows, window, cells, feature) of every full window of (time, cells, feature)."""
+    return np.moveaxis(sliding_window_view(values, window, axis=0), -1, 1)
+
+
+def batches(count: int, values_each: int) -> Iterator[slice]:
+    """Cut `count` items into runs that each need about `BATCH_VALUES` numbers."""
+    size = max(1, BATCH_VALUES // max(1, values_each))
+    return (slice(start, min(start + size, count)) for start in range(0, count, size))
+
+
+class CorrespondenceMeasure(Component):
+    """How strongly two windows go together; higher is more.
+
+    Only `score` is required. The other methods are built on it, and a fast measure overrides
+    them with equal results. In them x and y have the same float dtype, and the same number of
+    cells unless one has a single cell. Only `calibrate` meets NaN: the core fills it in, and
+    blanks the windows that held it.
+    """
+
+    kind: ClassVar[Kind] = "measure"
+    shortest_window: ClassVar[int] = 2
+
+    @abstractmethod
+    def score(self, x: Array, y: Array) -> float:
+        """Score one window of one cell: x is (frames, features), and y likewise."""
+
+    def calibrate(self, x: Array, y: Array) -> State:
+        """Learn from a sample (time, cells, feature) of the recording, each cell on its own.
+
+        The first axis of every array returned runs over the cells, or has length one.
+        """
+        return {}
+
+    @property
+    def needs_calibration(self) -> bool:
+        """Whether the core must still make a calibration pass for this measure."""
+        return type(self).calibrate is not CorrespondenceMeasure.calibrate and not self.state
+
+    def for_cells(self, cells: slice) -> Self:
+        """This measure with the calibration of some cells only."""
+        if not self.state:
+            return self
+        return self.with_state({k: v[cells] if len(v) > 1 else v for k, v in self.state.items()})
+
+    def score_batch(self, x: Array, y: Array) -> Array:
+        """Score windows (windows, frames, cells, feature) one against one: (windows, cells)."""
+        cells = max(x.shape[2], y.shape[2])
+        scores = np.empty((len(x), cells), x.dtype)
+        for cell in range(cells):
+            score = self.for_cells(slice(cell, cell + 1)).score
+            pairs = zip(x[:, :, cell % x.shape[2]], y[:, :, cell % y.shape[2]], strict=True)
+            scores[:, cell] = [score(a, b) for a, b in pairs]
+        return scores
+
+    def slide(self, x: Array, y: Array, window: int) -> Array:
+        """Score every full window of (time, cells, feature): (time - window + 1, cells)."""
+        return self._in_batches(windows_of(x, window), windows_of(y, window))
+
+    def scan(
+        self, x: Array, y: Array, window: int, starts: Array, shifts: int, moving: Side
+    ) -> Array:
+        """Score windows against shifted ones: (starts, shifts, cells).
+
+        At ``[w, s]`` the `moving` side's window begins at ``starts[w] + s``, and the other
+        side's at ``starts[w]``.
+        """
+        views = windows_of(x, window), windows_of(y, window)
+        rows = []
+        for start in starts:
+            moved, still = views[moving][start : start + shifts], views[1 - moving][start]
+            repeated = np.broadcast_to(still, (shifts, *still.shape))
+            rows.append(self._in_batches(*((repeated, moved) if moving else (moved, repeated))))
+        return np.stack(rows)
+
+    def contributions(self, x: Array, y: Array) -> Array:
+        """Share out one window's score among its frames: (frames, cells). Equal by default."""
+        return np.repeat(self.score_batch(x[None], y[None]) / len(x), len(x), axis=0)
+
+    def updater(self, x: Array, y: Array, window: int) -> Updater | None:
+        """Incremental state for frames shaped like x and y, (cells, feature), if there is one.
+
+        Without it a tracker scores each window afresh.
+        """
+        return None
+
+    def tracker(self, window: Span, rate: float | None = None, warmup: Span = 0) -> Tracker:
+        """Score frames as they come; see `corrkit.Tracker`."""
+        from corrkit.tracker import Tracker
+
+        return Tracker(self, window, rate, warmup)
+
+    def _in_batches(self, x: Array, y: Array) -> Array:
+        count, frames = x.shape[:2]
+        size = frames * max(x.shape[2], y.shape[2]) * (frames + x.shape[3] + y.shape[3])
+        return np.concatenate([self.score_batch(x[some], y[some]) for some in batches(count, size)])
+
+
+def as_measure(given: CorrespondenceMeasure | str) -> CorrespondenceMeasure:
+    """Accept a measure or its name."""
+    return build(CorrespondenceMeasure, given)  # type: ignore[type-abstract]
+
+
+def measure(name: str, /, **parameters: Any) -> CorrespondenceMeasure:
+    """The measure with this name and these parameters."""
+    return build(CorrespondenceMeasure, {"name": name, **parameters})  # type: ignore[type-abstract]

@@ -1,0 +1,228 @@
+"""The bases of measures on Gaussian kernels, and their fast forms."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import Field, PositiveFloat, ValidationError, WrapValidator
+
+from corrkit.interfaces.component import Array, State
+from corrkit.interfaces.measure import (
+    CorrespondenceMeasure,
+    Side,
+    Updater,
+    batches,
+    windows_of,
+)
+from corrkit.kernels.matrices import Kernels, WindowRule, mean_squared_distance, sharpness_of
+from corrkit.kernels.sliding import LANES, SlidingSums, Sums
+
+_HELD_VALUES = 1 << 24  # embeddings that a scan keeps at once
+
+
+def _explained(value: Any, validate: Any) -> Any:
+    try:
+        return validate(value)
+    except ValidationError:
+        raise ValueError(
+            "give a positive number, 'maxmin', 'median' or 'recording', or a pair of these"
+        ) from None
+
+
+Rule = PositiveFloat | Literal["maxmin", "median", "recording"]
+Bandwidth = Annotated[Rule | tuple[Rule, Rule], WrapValidator(_explained)]
+
+
+def cells_of(values: Array, cells: slice) -> Array:
+    """Some cells of (..., cells, feature), unless it has the one cell that meets them all."""
+    return values[..., cells, :] if values.shape[-2] > 1 else values
+
+
+class KernelMeasure(CorrespondenceMeasure):
+    """A measure on the kernels exp(-d² / epsilon) of both sides. Implement `score_batch`."""
+
+    bandwidth: Bandwidth = Field(
+        default="maxmin",
+        description="Epsilon, for both sides or as a pair: a number; 'recording', a cell's mean "
+        "squared distance; or a rule for each window, 'maxmin' (Dov et al.) or 'median'.",
+    )
+    scale: PositiveFloat | None = Field(
+        default=None, description="Multiplies a rule's epsilon: 2 for 'maxmin', otherwise 1."
+    )
+
+    @property
+    def gaussian(self) -> bool:
+        """Override with False for the kernel minus-the-distance, which has no bandwidth."""
+        return True
+
+    def rule(self, side: Side) -> Rule:
+        """The bandwidth of one side, as it was given."""
+        return self.bandwidth[side] if isinstance(self.bandwidth, tuple) else self.bandwidth
+
+    def epsilon(self, side: Side) -> tuple[Array | WindowRule | None, float]:
+        """One side's bandwidth and scale, as `Kernels.of` takes them."""
+        rule = self.rule(side)
+        if not self.gaussian:
+            return None, 1.0
+        if not isinstance(rule, str):
+            return np.array([rule]), 1.0
+        scale = self.scale or (2.0 if rule == "maxmin" else 1.0)
+        return self.state[f"epsilon_{side}"] if rule == "recording" else rule, scale
+
+    def kernels(self, windows: Array, side: Side) -> Kernels:
+        """The kernels of one side's windows (windows, frames, cells, feature)."""
+        return Kernels.of(windows, *self.epsilon(side))
+
+    @property
+    def needs_calibration(self) -> bool:
+        return "recording" in (self.rule(0), self.rule(1)) and not self.state
+
+    def calibrate(self, x: Array, y: Array) -> State:
+        return {"epsilon_0": mean_squared_distance(x), "epsilon_1": mean_squared_distance(y)}
+
+    def score(self, x: Array, y: Array) -> float:
+        dtype = np.result_type(x, y, np.float32)
+        a, b = x[:, None].astype(dtype), y[:, None].astype(dtype)
+        fitted = self.with_state(self.calibrate(a, b)) if self.needs_calibration else self
+        return float(fitted.score_batch(a[None], b[None])[0, 0])
+
+    @abstractmethod
+    def score_batch(self, x: Array, y: Array) -> Array: ...
+
+
+class InnerProductMeasure(KernelMeasure):
+    """A kernel measure that is the inner product of one vector for each side's window.
+
+    All shifts are then one matrix product. If the measure also follows from the `sums` of its
+    kernels, it slides in O(N) a frame for as long as the bandwidths stay fixed.
+    """
+
+    @abstractmethod
+    def embed(self, kernels: Kernels) -> Array:
+        """The vectors (length, lanes) whose inner products are scores. May overwrite `kernels`."""
+
+    @abstractmethod
+    def by_frame(self, terms: Array, size: int) -> Array:
+        """Share out the terms (length, lanes) of inner products among the frames: (size, lanes)."""
+
+    @property
+    def sums(self) -> Sums | None:
+        """The totals that `from_sums` needs, if the measure can slide."""
+        return None
+
+    def from_sums(self, totals: Array, size: int) -> Array:
+        """Scores from totals (kinds, ...) of windows of `size` frames."""
+        raise NotImplementedError
+
+    def score_batch(self, x: Array, y: Array) -> Array:
+        scores = [
+            np.einsum("kwc,kwc->wc", *part._embed_both(a, b), dtype=np.float64)
+            for part, a, b in self._tiles(x, y, self._tile_size(len(x)))
+        ]
+        return np.concatenate(scores, axis=1).astype(x.dtype)
+
+    def contributions(self, x: Array, y: Array) -> Array:
+        shared = [self._embedded(v[None], s) if v.shape[1] == 1 else None for s, v in _sides(x, y)]
+        shares = []
+        for part, *tile in self._tiles(x, y, LANES):
+            a, b = (
+                part._embedded(values[None], side) if known is None else known
+                for known, (side, values) in zip(shared, _sides(*tile), strict=True)
+            )
+            shares.append(self.by_frame((a * b)[:, 0], len(x)))
+        return np.concatenate(shares, axis=1)
+
+    def scan(
+        self, x: Array, y: Array, window: int, starts: Array, shifts: int, moving: Side
+    ) -> Array:
+        cells = max(1, _HELD_VALUES * 2 // (window * window * len(starts)))
+        if (x, y)[moving].shape[1] > 1:
+            cells = 1
+        tiles = self._tiles(x, y, cells)
+        scans = [part._scan_cells(a, b, window, starts, shifts, moving) for part, a, b in tiles]
+        return np.concatenate(scans, axis=2)
+
+    def slide(self, x: Array, y: Array, window: int) -> Array:
+        if not self._slides:
+            return super().slide(x, y, window)
+        if max(x.shape[1], y.shape[1]) < LANES // 4 and len(x) > LANES * window // 4:
+            return np.hstack([p._slide_folded(a, b, window) for p, a, b in self._tiles(x, y, 1)])
+        x, y = np.require(x, requirements="CW"), np.require(y, requirements="CW")
+        scores = [
+            part._sliding(a[0], b[0], window).scores(x, y, tile * LANES)[window - 1 :]
+            for tile, (part, a, b) in enumerate(self._tiles(x, y, LANES))
+        ]
+        return np.concatenate(scores, axis=1, dtype=x.dtype)
+
+    def updater(self, x: Array, y: Array, window: int) -> Updater | None:
+        return self._sliding(x, y, window) if self._slides else None
+
+    @property
+    def _slides(self) -> bool:
+        fixed = not any(isinstance(self.epsilon(side)[0], str) for side in (0, 1))
+        return fixed and self.sums is not None
+
+    def _sliding(self, x: Array, y: Array, window: int) -> SlidingSums:
+        assert self.sums is not None
+        a, b = (
+            sharpness_of(scale * epsilon if isinstance(epsilon, np.ndarray) else 1.0)
+            for epsilon, scale in (self.epsilon(0), self.epsilon(1))
+        )
+        return SlidingSums((x, y), window, (a, b), self.gaussian, self.sums, self.from_sums)
+
+    def _slide_folded(self, x: Array, y: Array, window: int) -> Array:
+        """Slide one cell with stretches of its time laid side by side as lanes."""
+        count = len(x) - window + 1
+        each = -(-count // LANES)
+        rows = np.arange(each + window - 1)[:, None] + each * np.arange(LANES)
+        a, b = (values[:, 0].take(rows, axis=0, mode="clip") for values in (x, y))
+        scores = self._sliding(a[0], b[0], window).scores(a, b)[window - 1 :]
+        return scores.T.reshape(-1, 1)[:count].astype(x.dtype)
+
+    def _scan_cells(
+        self, x: Array, y: Array, window: int, starts: Array, shifts: int, moving: Side
+    ) -> Array:
+        """Scan with a single cell on the moving side, embedding each of its windows once."""
+        views = windows_of(x, window), windows_of(y, window)
+        other: Side = 0 if moving else 1
+        still = [self._embedded(views[other][start][None], other)[:, 0] for start in starts]
+        scores = np.empty((len(starts), shifts, still[0].shape[1]), x.dtype)
+        for some in batches(int(starts[-1]) + shifts, window * window // 4):
+            moved = self._embedded(views[moving][some], moving)[:, :, 0].T
+            for row, start in enumerate(starts):
+                first, last = max(some.start, start), min(some.stop, start + shifts)
+                if first < last:
+                    met = moved[first - some.start : last - some.start]
+                    np.matmul(met, still[row], out=scores[row, first - start : last - start])
+        return scores
+
+    def _embed_both(self, x: Array, y: Array) -> tuple[Array, Array]:
+        return self._embedded(x, 0), self._embedded(y, 1)
+
+    def _embedded(self, windows: Array, side: Side) -> Array:
+        """The vectors (length, windows, cells) of one side's windows."""
+        count, _, cells, _ = windows.shape
+        size = self._tile_size(count)
+        vectors = [
+            self.embed(self.for_cells(some).kernels(windows[:, :, some], side))
+            for some in (slice(first, first + size) for first in range(0, cells, size))
+        ]
+        shaped = [some.reshape(len(some), count, -1) for some in vectors]
+        return shaped[0] if len(shaped) == 1 else np.concatenate(shaped, axis=2)
+
+    @staticmethod
+    def _tile_size(windows: int) -> int:
+        return max(LANES // 4, 2 * LANES // windows)
+
+    def _tiles(
+        self, x: Array, y: Array, size: int
+    ) -> list[tuple[InnerProductMeasure, Array, Array]]:
+        cells = max(x.shape[-2], y.shape[-2])
+        tiles = (slice(first, first + size) for first in range(0, cells, size))
+        return [(self.for_cells(some), cells_of(x, some), cells_of(y, some)) for some in tiles]
+
+
+def _sides(x: Array, y: Array) -> tuple[tuple[Side, Array], tuple[Side, Array]]:
+    return (0, x), (1, y)

@@ -1,0 +1,1 @@
+"""Recipes: what they hold, and how they are read."""

@@ -1,0 +1,60 @@
+"""A recipe: every step from two sources to an answer. It is data, and never runs code."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Self
+
+from pydantic import Field, PositiveFloat, model_validator
+
+from corrkit.chance.settings import Search
+from corrkit.features import split_chain
+from corrkit.interfaces.component import ByName, Length, Settings
+from corrkit.interfaces.extractor import FeatureExtractor
+from corrkit.interfaces.head import Head
+from corrkit.interfaces.measure import CorrespondenceMeasure
+from corrkit.interfaces.modality import Modality
+
+
+class Chain(Settings):
+    """How one stream is made."""
+
+    modality: Annotated[Modality, ByName()] | None = Field(
+        default=None, description="By default, whichever opens files with the source's suffix."
+    )
+    steps: tuple[Annotated[FeatureExtractor, ByName()], ...] = Field(
+        default=(), description="The extractors, in order."
+    )
+    source: str | None = Field(default=None, description="A file to read in place of the input.")
+
+    @model_validator(mode="after")
+    def _signal_is_read_first(self) -> Self:
+        split_chain(self.steps)
+        return self
+
+
+class Recipe(Settings):
+    """The chains of both sides, the measure and its window, the test, and the head."""
+
+    name: str = Field(default="recipe", description="Labels the results; the file's name if unset.")
+    x: Chain = Field(default_factory=Chain)
+    y: Chain = Field(default_factory=Chain)
+    streams: dict[str, Chain] = Field(default={}, description="Further streams that a head uses.")
+    rate: PositiveFloat | None = Field(
+        default=None, description="Frames a second; by default, the slower side's rate."
+    )
+    max_rate: PositiveFloat | None = Field(
+        default=None, description="Above this, take every second, third, ... frame."
+    )
+    measure: Annotated[CorrespondenceMeasure, ByName()]
+    window: Length = Field(default=25, description="Frames, or a duration such as '2s'.")
+    search: Search = Field(default_factory=Search)
+    head: Annotated[Head, ByName()]
+
+    @property
+    def chains(self) -> list[Chain]:
+        """Both sides, then the further streams."""
+        return [self.x, self.y, *self.streams.values()]
+
+    def describe(self) -> dict[str, Any]:
+        """Every setting, defaults included, as a recipe file would give them."""
+        return self.model_dump(mode="json", exclude_none=True)

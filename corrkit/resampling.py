@@ -1,0 +1,81 @@
+"""Bring samples of any rate, even or not, onto a clock."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+import xarray as xr
+
+from corrkit.clock import Clock
+from corrkit.interfaces.component import Array
+from corrkit.interfaces.extractor import FeatureExtractor
+from corrkit.streams import like
+
+_GAP = 3.5  # sample steps: samples further apart than this have a gap between them
+_REACH = 5  # steps on each side of the low-pass filter
+_CUTOFF = 0.4  # cycles a step, so that the filter has closed by the clock's Nyquist frequency
+_SAME_RATE = 1.02
+
+
+class Resample(FeatureExtractor):
+    """The samples themselves on the clock, low-passed first if they are faster. Gaps stay NaN."""
+
+    name = "resample"
+
+    def context(self, step: float, sample_step: float) -> tuple[float, float]:
+        reach = _GAP * sample_step + (_REACH * step if step > _SAME_RATE * sample_step else 0)
+        return reach, reach
+
+    def extract(self, block: xr.DataArray, clock: Clock) -> xr.DataArray:
+        if "feature" not in block.dims:
+            block = block.expand_dims("feature", axis=-1)
+        times, sample_step = block["time"].to_numpy(), 1 / block.attrs["rate"]
+        dtype = np.result_type(block.dtype, np.float32)
+        values = block.to_numpy().reshape(len(times), math.prod(block.shape[1:])).astype(dtype)
+        if clock.step <= _SAME_RATE * sample_step:
+            frames = _interpolate(times, values, clock.times, sample_step)
+        else:
+            frames = _decimate(times, values, clock, sample_step)
+        frame = xr.DataArray(np.empty(block.shape[1:], dtype), dims=block.dims[1:])
+        coords = {name: c for name, c in block.coords.items() if c.dims and "time" not in c.dims}
+        shaped = frames.reshape(len(clock), *frame.shape).astype(dtype)
+        return like(frame.assign_coords(coords), shaped, clock.times)
+
+
+def _interpolate(times: Array, values: Array, ticks: Array, sample_step: float) -> Array:
+    """Straight lines between neighbouring samples; a tick on a sample takes that one alone."""
+    if not len(times):
+        return np.full((len(ticks), values.shape[1]), np.nan)
+    slack = 1e-4 * sample_step
+    before = np.searchsorted(times, ticks + slack, side="right") - 1
+    after = np.searchsorted(times, ticks - slack)
+    known = (before >= 0) & (after < len(times))
+    before, after = before.clip(0, len(times) - 1), after.clip(0, len(times) - 1)
+    apart = times[after] - times[before]
+    share = np.divide(ticks - times[before], apart, out=np.zeros(len(ticks)), where=apart > 0)
+    with np.errstate(invalid="ignore"):
+        frames: Array = values[before] + share[:, None] * (values[after] - values[before])
+    frames[~known | (apart > _GAP * sample_step)] = np.nan
+    return frames
+
+
+def _decimate(times: Array, values: Array, clock: Clock, sample_step: float) -> Array:
+    """A windowed sinc over a finer even grid, weighted anew where some of the grid is missing."""
+    factor = math.ceil(clock.step / sample_step - 1e-6)
+    offsets = np.arange(-_REACH * factor, _REACH * factor + 1) / factor
+    taps = np.sinc(2 * _CUTOFF * offsets) * np.cos(np.pi * offsets / (2 * _REACH)) ** 2
+    first, last = clock.first - _REACH, clock.first + len(clock) - 1 + _REACH
+    grid = clock.origin + np.arange(first * factor, last * factor + 1) * (clock.step / factor)
+    fine = _interpolate(times, values, grid, sample_step)
+    known = np.isfinite(fine)
+
+    def filtered(series: Array, weights: Array) -> Array:
+        spans = np.lib.stride_tricks.sliding_window_view(series, len(taps), axis=0)[::factor]
+        return np.asarray(np.einsum("tck,k->tc", spans, weights))
+
+    weight = filtered(known.astype(float), taps)
+    present = filtered(known.astype(float), np.abs(offsets) <= 0.5) >= (factor + 1) // 2
+    frames = np.full(weight.shape, np.nan)
+    enough = present & (weight > 0.4 * taps.sum())
+    return np.divide(filtered(np.where(known, fine, 0), taps), weight, out=frames, where=enough)

@@ -1,0 +1,109 @@
+"""A measure made ready for two streams: calibrated, spread over cells, and kept from NaN."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from corrkit.cells import Pairing
+from corrkit.interfaces.component import Array
+from corrkit.interfaces.measure import CorrespondenceMeasure, Side
+from corrkit.streams import joined
+
+
+def score_dtype(x: Any, y: Any) -> np.dtype[Any]:
+    """float32 if both sides fit in it, otherwise float64."""
+    fits = np.result_type(x.dtype, y.dtype, np.float32) == np.float32
+    return np.dtype(np.float32 if fits else np.float64)
+
+
+def flattened(x: Any, y: Any) -> tuple[Array, Array]:
+    """Two blocks in memory, as (time, cells, feature) of one float dtype."""
+    dtype = score_dtype(x, y)
+    a, b = (np.asarray(v, dtype).reshape(len(v), -1, v.shape[-1]) for v in (x, y))
+    return a, b
+
+
+def fill_missing(values: Array) -> tuple[Array, Array | None]:
+    """Zero the frames (..., feature) that hold NaN or infinity, and say which they were, if any."""
+    flat = values.reshape(-1)
+    with np.errstate(all="ignore"):
+        if np.isfinite(flat.dot(flat)):  # the quickest pass that any bad value spoils
+            return values, None
+    missing = ~np.isfinite(values).all(axis=-1)
+    return np.where(missing[..., None], 0, values), missing
+
+
+def _spoilt(missing: Array, window: int) -> Array:
+    seen = np.cumsum(np.concatenate([np.zeros_like(missing[:1]), missing]), axis=0, dtype=np.int32)
+    spoilt: Array = seen[window:] > seen[:-window]
+    return spoilt
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """Scores blocks (time, *cells, feature) of two streams; the results' last axis is the cells."""
+
+    pairing: Pairing
+    measures: list[CorrespondenceMeasure]
+
+    @classmethod
+    def calibrated(
+        cls, measure: CorrespondenceMeasure, pairing: Pairing, x: list[Any], y: list[Any]
+    ) -> Scorer:
+        """Calibrate on the stretches of a sample, which are empty if the measure needs none."""
+        if not x:
+            return cls(pairing, [measure] * len(pairing.groups))
+        a, b = flattened(joined(x), joined(y))
+        states = [measure.calibrate(a[:, g.x], b[:, g.y]) for g in pairing.groups]
+        return cls(pairing, [measure.with_state(state) for state in states])
+
+    def slide(self, x: Any, y: Any, window: int) -> Array:
+        """Every full window: (windows, cells)."""
+        return self._apply(x, y, window, lambda m, a, b: m.slide(a, b, window), (..., ...))
+
+    def scan(self, x: Any, y: Any, window: int, starts: Array, shifts: int, moving: Side) -> Array:
+        """Windows against shifted ones, as `CorrespondenceMeasure.scan`."""
+        still, moved = starts[:, None], starts[:, None] + np.arange(shifts)
+        return self._apply(
+            x,
+            y,
+            window,
+            lambda m, a, b: m.scan(a, b, window, starts, shifts, moving),
+            (still, moved) if moving else (moved, still),
+        )
+
+    def contributions(self, x: Any, y: Any) -> Array:
+        """Each frame's share of one window's score: (frames, cells)."""
+        return self._apply(x, y, len(x), lambda m, a, b: m.contributions(a, b), (0, 0))
+
+    def _apply(
+        self,
+        x: Any,
+        y: Any,
+        window: int,
+        method: Callable[[CorrespondenceMeasure, Array, Array], Array],
+        windows_used: tuple[Any, Any],
+    ) -> Array:
+        (a, a_missing), (b, b_missing) = map(fill_missing, flattened(x, y))
+        parts = []
+        for measure, group in zip(self.measures, self.pairing.groups, strict=True):
+            scores = method(measure, a[:, group.x], b[:, group.y])
+            sides = zip((a_missing, b_missing), (group.x, group.y), windows_used, strict=True)
+            for missing, cells, used in sides:
+                if missing is not None:
+                    scores = np.where(_spoilt(missing[:, cells], window)[used], np.nan, scores)
+            parts.append(scores.astype(a.dtype, copy=False))
+        return self.assemble(parts)
+
+    def assemble(self, parts: list[Array]) -> Array:
+        """Put each group's scores (..., its cells) in their places."""
+        if len(parts) == 1:
+            return parts[0]
+        scores = np.empty((*parts[0].shape[:-1], self.pairing.size), parts[0].dtype)
+        for part, group in zip(parts, self.pairing.groups, strict=True):
+            scores[..., group.out] = part
+        return scores

@@ -1,0 +1,142 @@
+"""The head that says where the sound comes from."""
+
+from __future__ import annotations
+
+import csv
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from PIL import Image, ImageDraw
+from pydantic import Field
+
+import corrkit
+from corrkit import Answer, Chain, Evidence, Head, InputError, Job, Length
+from corrkit_localize.sources import Source, Tally, find_sources
+
+_SHORTEST = 1.0  # seconds
+_PICTURE_SIZE = 960
+_SHOWN_SIZE = 640
+
+
+class Localize(Head):
+    """Maps of where the picture goes with the sound, their peak, and the sources found."""
+
+    name = "localize"
+
+    overlay: bool = Field(default=False, description="Also write overlay.mp4.")
+    smoothing: Length = Field(default="0.7s", description="Of the map over time.")
+    raw: bool = Field(
+        default=False,
+        description="Map the measure's own score in each window, as Dov et al. do, and not each "
+        "frame's standardised contribution.",
+    )
+
+    def answer(self, job: Job) -> Answer:
+        if (length := len(job.clock) * job.clock.step) < _SHORTEST:
+            raise InputError(
+                f"the recording is too short: {length:.2f} s, and {_SHORTEST:g} s is needed"
+            )
+        if job.x.dims[1:-1] != ("y", "x") or job.y.ndim != 2:
+            raise InputError(
+                "localize needs a grid of cells (y, x) as its x, and no cells in its y"
+            )
+        evidence = job.evidence()
+        maps = self._maps(job, evidence)
+        tally = Tally.of(maps)
+        overall = (
+            tally.mean
+            if self.raw
+            else evidence.z.sel(lag=evidence.lag, method="nearest", drop=True)
+        )
+        peak = _peak(overall)
+        sources = find_sources(tally, evidence) if evidence.found else []
+
+        job.save(evidence.to_dataset().assign(score=maps, overall=overall))
+        _write_table(job, sources)
+        self._draw(job, overall, peak, sources, tally.busiest_time)
+        if self.overlay:
+            frames = _color_video(job, _SHOWN_SIZE).pieces(-np.inf, np.inf)
+            painted = corrkit.paint_frames(frames, maps, tally.usual_best)
+            corrkit.modality("video").save(
+                job.folder / "overlay.mp4", painted, job.open(job.recipe.y)
+            )
+        values: dict[str, Any] = {
+            "found": evidence.found,
+            "p_value": evidence.p_value,
+            "peak": peak,
+            "lag_ms": round(1000 * evidence.lag),
+            "sources": [source.describe() for source in sources],
+        }
+        return Answer(_sentence(evidence, peak, sources), values, "heatmap.png", evidence.charts())
+
+    def _maps(self, job: Job, evidence: Evidence) -> xr.DataArray:
+        recipe = job.recipe
+        scoring = job.x, job.y, recipe.measure, recipe.window, evidence.lag_frames
+        if self.raw:
+            return job.keep("the map", corrkit.window_scores(*scoring))
+        scores = job.keep("the map", corrkit.frame_scores(*scoring))
+        return evidence.standardized(scores, self.smoothing)
+
+    def _draw(
+        self, job: Job, overall: xr.DataArray, peak: list[float], sources: list[Source], time: float
+    ) -> None:
+        video = _color_video(job, _PICTURE_SIZE)
+        frame = next(filter(len, video.pieces(time, time + 2 / video.rate)), None)
+        if frame is None:  # the picture stands still just then
+            frame = video.read(video.start, video.start + 2 / video.rate)
+        low = float(overall.median()) if self.raw else 0.0
+        heat = (overall - low) / (float(overall.max() - low) or 1.0)
+        image = Image.fromarray(corrkit.paint(frame[0].to_numpy(), heat))
+        pen, size = ImageDraw.Draw(image), np.array(image.size)
+        for number, source in enumerate(sources, start=1):
+            corners = (np.array(source.box) * np.tile(size, 2)).tolist()
+            pen.rectangle(corners, outline="white", width=2)
+            pen.text((corners[0] + 4, corners[1] + 2), str(number), "white", font_size=14)
+        pen.circle((np.array(peak) * size).tolist(), 5, outline="cyan", width=2)
+        image.save(job.folder / "heatmap.png", compress_level=1)
+
+
+def _color_video(job: Job, size: int) -> corrkit.Signal:
+    chain = job.recipe.x
+    video = chain.modality or corrkit.modality("video")
+    return job.open(
+        Chain(modality=video.model_copy(update={"color": True, "size": size}), source=chain.source)
+    )
+
+
+def _peak(overall: xr.DataArray) -> list[float]:
+    """The best place, between cells."""
+    values = np.nan_to_num(overall.to_numpy(), nan=-np.inf)
+    row, column = (int(i) for i in np.unravel_index(values.argmax(), values.shape))
+    lines = (("x", values[row], column), ("y", values[:, column], row))
+    return [
+        round(
+            float(np.interp(top + corrkit.peak_offset(line, top), range(len(line)), overall[dim])),
+            4,
+        )
+        for dim, line, top in lines
+    ]
+
+
+def _write_table(job: Job, sources: list[Source]) -> None:
+    with (job.folder / "sources.csv").open("w", newline="") as file:
+        table = csv.writer(file)
+        table.writerow(["source", "x0", "y0", "x1", "y1", "start", "end"])
+        for number, source in enumerate(sources, start=1):
+            table.writerows([number, *source.box, *span] for span in source.active)
+
+
+def _sentence(evidence: Evidence, peak: list[float], sources: list[Source]) -> str:
+    x, y = peak
+    down, across = (
+        ("top", "", "bottom")[min(2, int(3 * y))],
+        ("left", "", "right")[min(2, int(3 * x))],
+    )
+    place = f"the {f'{down} {across}'.strip() or 'centre'} of the picture (x {x:.2f}, y {y:.2f})"
+    if evidence.untestable:
+        return f"The best match is at {place}, but {evidence.untestable}."
+    if not evidence.found:
+        return f"No visible source goes with the sound (p = {evidence.p_value:.2g})."
+    others = f" There are {len(sources)} sources in all." if sources[1:] else ""
+    return f"The sound comes from {place}; p = {evidence.p_value:.2g}.{others}"

@@ -1,0 +1,135 @@
+"""The sound of a video or of a sound file."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+import xarray as xr
+from pydantic import Field
+
+from corrkit import Array, InputError, Modality, Signal
+from corrkit_media.container import Track, opened
+
+_SEGMENT = 10  # seconds
+_PREROLL = 0.25  # seconds; the first frames after a seek are inexact
+_ROUNDING = 0.0015  # seconds by which a container may round a timestamp
+_JITTER = 0.02  # seconds by which a frame's timestamp may stray and still follow on
+_SILENT = 1e-4  # of full scale
+
+
+@dataclass(frozen=True)
+class _Samples:
+    """Decodes fixed segments, each on its own, so no sample depends on where a read began."""
+
+    track: Track
+    rate: int
+    layout: str
+    channels: int
+    frame_size: int
+    frame_edge: int
+    """A sample at which a frame begins."""
+
+    def segment(self, number: int) -> Array:
+        """Samples (time, channel). Where packets are lost there is silence, as a player has it."""
+        first, count = number * _SEGMENT * self.rate, _SEGMENT * self.rate
+        samples = np.zeros((count, self.channels), np.float32)
+        expected = None
+        for frame in self._converted(self.track.frames(first / self.rate - _PREROLL)):
+            place = self._place(round(self.track.time_of(frame) * self.rate), expected)
+            expected = place + frame.samples
+            if place >= first + count:
+                break
+            begin, end = max(place, first), min(expected, first + count)
+            if begin < end:
+                values = np.frombuffer(frame.planes[0], np.float32, frame.samples * self.channels)
+                samples[begin - first : end - first] = values.reshape(-1, self.channels)[
+                    begin - place : end - place
+                ]
+        return samples
+
+    def _place(self, stamped: int, expected: int | None) -> int:
+        if expected is not None and abs(stamped - expected) <= _JITTER * self.rate:
+            return expected
+        on_grid = (
+            self.frame_edge + round((stamped - self.frame_edge) / self.frame_size) * self.frame_size
+        )
+        return on_grid if abs(on_grid - stamped) <= _ROUNDING * self.rate else stamped
+
+    def _converted(self, frames: Iterable[Any]) -> Iterator[Any]:
+        """Interleaved floats in the first frame's layout and rate, which a broadcast may change."""
+        for _, run in itertools.groupby(frames, lambda f: (f.format.name, f.layout.name, f.rate)):
+            converter = av.AudioResampler("flt", self.layout, self.rate)
+            for frame in itertools.chain(run, [None]):
+                yield from converter.resample(frame)
+
+
+@dataclass
+class AudioSignal(Signal):
+    """Samples (time, channel) of float32, at the file's own rate."""
+
+    samples: _Samples
+    start: float
+    stop: float
+    rate: float
+
+    def read(self, start: float, stop: float) -> xr.DataArray:
+        return xr.concat(list(self.pieces(start, stop)), "time")
+
+    def pieces(self, start: float, stop: float) -> Iterator[xr.DataArray]:
+        first = math.ceil(np.clip(start, self.start, self.stop + 1) * self.rate - 1e-6)
+        end = math.ceil(np.clip(stop, self.start, self.stop + 0.5 / self.rate) * self.rate - 1e-6)
+        size = _SEGMENT * self.samples.rate
+        if first >= end:
+            yield self._labelled(np.empty((0, self.samples.channels), np.float32), 0)
+            return
+        for number in range(first // size, (end - 1) // size + 1):
+            begin = max(first, number * size)
+            values = self.samples.segment(number)[begin - number * size : end - number * size]
+            yield self._labelled(values, begin)
+
+    def _labelled(self, values: Array, first: int) -> xr.DataArray:
+        times = np.arange(first, first + len(values), dtype=float) / self.rate
+        return xr.DataArray(values, {"time": times}, ("time", "channel"))
+
+
+class Audio(Modality):
+    """The sound of any file that FFmpeg reads, each sample placed by its timestamp."""
+
+    name = "audio"
+
+    track: int | None = Field(default=None, ge=0, description="Which sound track, from 0.")
+
+    def open(self, source: str) -> AudioSignal:
+        with opened(source) as container:
+            track = Track.find(source, container, "audio", self.track)
+        frames = list(itertools.islice(track.frames(), 2))
+        if not frames:
+            raise InputError("the file is truncated or damaged: no sound can be decoded")
+        head, rate = frames[0], frames[0].rate
+        first = round(track.time_of(head) * rate)
+        layout = head.layout.name, head.layout.nb_channels
+        samples = _Samples(track, rate, *layout, frames[-1].samples, first + head.samples)
+        last = max(first + head.samples, round(track.last_packet()[1] * rate)) - 1
+        signal = AudioSignal(samples, first / rate, last / rate, float(rate))
+        if not any(map(_audible, signal.pieces(signal.start, math.inf))):
+            raise InputError("the audio is silent")
+        return signal
+
+    def save(
+        self, path: Path, pieces: Iterable[xr.DataArray], along_with: Signal | None = None
+    ) -> None:
+        """Write samples (time, channel) as a WAV file of floats, which cannot clip."""
+        from corrkit_media.writing import write_sound
+
+        write_sound(path, pieces)
+
+
+def _audible(piece: xr.DataArray) -> bool:
+    return any(np.ptp(channel) > _SILENT for channel in piece.to_numpy().T if len(channel))

@@ -1,0 +1,179 @@
+"""The picture of a video, as it is displayed."""
+
+from __future__ import annotations
+
+import contextlib
+import heapq
+import itertools
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import xarray as xr
+from pydantic import Field
+
+from corrkit import Array, InputError, Modality, Signal
+from corrkit_media.container import Track, opened
+
+_PIECE_BYTES = 16 << 20
+_REORDER = 8  # frames by which a badly muxed file's timestamps may be out of place
+_RATE_PACKETS = 240
+_LUMA_FIRST = {"yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj444p", "nv12", "gray"}
+
+
+@dataclass(frozen=True)
+class Display:
+    """How a stored frame becomes the picture that is shown, at the size that is wanted."""
+
+    width: int
+    height: int
+    """The size before any turning."""
+    transposed: bool
+    row_step: int
+    column_step: int
+    color: bool
+
+    @classmethod
+    def of(cls, frame: Any, pixel_aspect: float, longest: int, color: bool) -> Display:
+        """Follow a first frame's display matrix and the shape of its pixels."""
+        width = frame.width * pixel_aspect
+        scale = min(1.0, longest / max(width, frame.height))
+        stored = frame.side_data.get("DISPLAYMATRIX")
+        a, b, _, c, d = np.frombuffer(stored, np.int32)[:5].tolist() if stored else (1, 0, 0, 0, 1)
+        turned = abs(b) > abs(a)
+        down, across = (-1 if sign < 0 else 1 for sign in ((b, c) if turned else (d, a)))
+        size = max(2, round(width * scale)), max(2, round(frame.height * scale))
+        return cls(*size, turned, down, across, color)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of a picture."""
+        size = (self.width, self.height) if self.transposed else (self.height, self.width)
+        return (*size, 3) if self.color else size
+
+    def picture(self, frame: Any) -> Array:
+        """A frame as grey levels (row, column), or as RGB."""
+        if self.color:
+            image = frame.to_ndarray(
+                format="rgb24", width=self.width, height=self.height, interpolation="AREA"
+            )
+        else:
+            # The luma plane as it is: asking FFmpeg for grey costs as much as decoding did.
+            plane = (
+                frame if frame.format.name in _LUMA_FIRST else frame.reformat(format="yuv420p")
+            ).planes[0]
+            image = np.ndarray(
+                (plane.height, plane.width), np.uint8, plane, 0, (plane.line_size, 1)
+            )
+            image = _resized(image, self.width, self.height)
+        turned: Array = image.swapaxes(0, 1) if self.transposed else image
+        return turned[:: self.row_step, :: self.column_step]
+
+
+def _resized(image: Array, width: int, height: int) -> Array:
+    """OpenCV's area filter is quick only for halving, so halve, and interpolate what is left."""
+    while image.shape[1] >= 2 * width and image.shape[0] >= 2 * height:
+        rows, columns = image.shape[0] // 2, image.shape[1] // 2
+        image = cv2.resize(
+            image[: 2 * rows, : 2 * columns], (columns, rows), interpolation=cv2.INTER_AREA
+        )
+    return image if image.shape == (height, width) else cv2.resize(image, (width, height))
+
+
+def in_time_order(track: Track, frames: Iterable[Any]) -> Iterator[tuple[float, Any]]:
+    """Frames come in the order shown even where their timestamps do not: sort those alone."""
+    waiting: deque[Any] = deque()
+    times: list[float] = []
+    latest = -np.inf
+    for frame in itertools.chain(frames, [None]):
+        if frame is not None:
+            waiting.append(frame)
+            heapq.heappush(times, track.time_of(frame))
+        while len(waiting) > (0 if frame is None else _REORDER):
+            time, oldest = heapq.heappop(times), waiting.popleft()
+            if time < latest - 1:
+                raise InputError(f"its timestamps jump back from {latest:.1f} s to {time:.1f} s")
+            if time > latest:
+                latest = time
+                yield time, oldest
+
+
+@dataclass
+class VideoSignal(Signal):
+    """Frames (time, row, column) of uint8, with a last dim ``color`` if that was asked for."""
+
+    track: Track
+    display: Display
+    start: float
+    stop: float
+    rate: float
+
+    def read(self, start: float, stop: float) -> xr.DataArray:
+        return xr.concat(list(self.pieces(start, stop)), "time")
+
+    def pieces(self, start: float, stop: float) -> Iterator[xr.DataArray]:
+        dims = ("time", "row", "column", "color")[: 1 + len(self.display.shape)]
+        most = max(1, _PIECE_BYTES // int(np.prod(self.display.shape)))
+        with contextlib.closing(self._pictures(start, stop)) as pictures:
+            while True:
+                images, times = np.empty((most, *self.display.shape), np.uint8), []
+                for time, picture in itertools.islice(pictures, most):
+                    images[len(times)] = picture
+                    times.append(time)
+                yield xr.DataArray(images[: len(times)], {"time": np.array(times)}, dims)
+                if len(times) < most:
+                    return
+
+    def _pictures(self, start: float, stop: float) -> Any:
+        if start > self.stop + 1:
+            return
+        for time, frame in in_time_order(self.track, self.track.frames(start)):
+            if time >= stop:
+                return
+            if time >= start:
+                yield time, self.display.picture(frame)
+
+
+class Video(Modality):
+    """The picture of any file that FFmpeg reads: upright, with square pixels, by timestamp."""
+
+    name = "video"
+
+    size: int = Field(default=640, ge=8, description="Shrink the longer side to this many pixels.")
+    color: bool = Field(default=False, description="RGB in place of grey.")
+    track: int | None = Field(default=None, ge=0, description="Which video track, from 0.")
+
+    def open(self, source: str) -> VideoSignal:
+        with opened(source) as container:
+            track = Track.find(source, container, "video", self.track)
+            stream = container.streams[track.index]
+            packets = itertools.islice(track.packets(container), _RATE_PACKETS)
+            times = np.unique([track.time_of(p) for p in packets if (p.pts, p.dts) != (None, None)])
+            stated, pixel_aspect = stream.guessed_rate, float(stream.sample_aspect_ratio or 1)
+        if (first := next(track.frames(), None)) is None:
+            raise InputError("the file is truncated or damaged: no frame can be decoded")
+        display = Display.of(first, pixel_aspect, self.size, self.color)
+        start, rate = track.time_of(first), _usual_rate(times, float(stated or 25))
+        return VideoSignal(track, display, start, max(start, track.last_packet()[0]), rate)
+
+    def save(
+        self, path: Path, pieces: Iterable[xr.DataArray], along_with: Signal | None = None
+    ) -> None:
+        """Write grey or RGB frames as H.264 at their own times, with a sound if one is given."""
+        from corrkit_media.writing import write_video
+
+        write_video(path, pieces, along_with)
+
+
+def _usual_rate(times: Array, stated: float) -> float:
+    """The rate that most frames keep. The stated one is more exact, when it is about right."""
+    if len(times) < 3:
+        return stated
+    steps = np.diff(times)
+    middle = np.quantile(steps, 0.5, method="lower")
+    seen = 1 / float(steps[np.abs(steps - middle) <= 0.25 * middle].mean())
+    return stated if abs(seen / stated - 1) < 0.02 else seen

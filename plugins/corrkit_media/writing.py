@@ -1,0 +1,96 @@
+"""Encode frames and samples, each at its own timestamp."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Iterator
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+import xarray as xr
+
+from corrkit import Signal, UsageError
+
+_TICKS = 90_000
+_AAC_RATE = 48_000
+
+
+def _peeked(pieces: Iterable[xr.DataArray]) -> tuple[xr.DataArray, Iterator[xr.DataArray]]:
+    filled = filter(len, pieces)
+    if (first := next(filled, None)) is None:
+        raise UsageError("there is nothing to write")
+    return first, itertools.chain([first], filled)
+
+
+def _rate_of(piece: xr.DataArray) -> float:
+    times = piece["time"].to_numpy()
+    return float((len(times) - 1) / (times[-1] - times[0])) if len(times) > 1 else 25.0
+
+
+def _sound_frames(pieces: Iterable[xr.DataArray], rate: int) -> Iterator[Any]:
+    for piece in pieces:
+        values = np.ascontiguousarray(piece.to_numpy().reshape(len(piece), -1), np.float32)
+        layout = av.AudioLayout(
+            f"{values.shape[1]}c" if values.shape[1] <= 8 else f"{values.shape[1]}C"
+        )
+        for start in range(0, len(values), rate):
+            frame = av.AudioFrame.from_ndarray(
+                values[start : start + rate].reshape(1, -1), "flt", layout
+            )
+            frame.rate, frame.time_base = rate, Fraction(1, rate)
+            frame.pts = round(float(piece["time"][start]) * rate)
+            yield frame
+
+
+def _picture_frames(pieces: Iterable[xr.DataArray], width: int, height: int) -> Iterator[Any]:
+    for piece in pieces:
+        for time, image in zip(piece["time"].to_numpy(), piece.to_numpy(), strict=True):
+            even = np.ascontiguousarray(image[:height, :width])
+            frame = av.VideoFrame.from_ndarray(even, "gray" if even.ndim == 2 else "rgb24")
+            frame.pts, frame.time_base = round(time * _TICKS), Fraction(1, _TICKS)
+            yield frame
+
+
+def write_sound(path: Path, pieces: Iterable[xr.DataArray]) -> None:
+    """Write consecutive pieces (time, channel) as a WAV file of floats."""
+    first, pieces = _peeked(pieces)
+    rate = round(_rate_of(first))
+    frames = _sound_frames(pieces, rate)
+    head = next(frames)
+    with (
+        path.open("xb") as file,
+        av.open(file, "w", "wav", container_options={"rf64": "auto"}) as out,
+    ):
+        stream = out.add_stream("pcm_f32le", rate, layout=head.layout)
+        for frame in itertools.chain([head], frames, [None]):
+            out.mux(stream.encode(frame))
+
+
+def write_video(path: Path, pieces: Iterable[xr.DataArray], sound: Signal | None) -> None:
+    """Write consecutive pieces of frames as an MP4 file, with a sound in stereo if one is given."""
+    first, pieces = _peeked(pieces)
+    height, width = (size // 2 * 2 for size in first.shape[1:3])
+    with path.open("xb") as file, av.open(file, "w", "mp4") as out:
+        rate = Fraction(_rate_of(first)).limit_denominator(1001)
+        video: Any = out.add_stream("libx264", rate, {"preset": "veryfast", "crf": "20"})
+        encoder = video.codec_context
+        encoder.width, encoder.height, encoder.pix_fmt = width, height, "yuv420p"
+        encoder.time_base, encoder.thread_count = Fraction(1, _TICKS), 1
+        audio: Any = out.add_stream("aac", _AAC_RATE, layout="stereo") if sound else None
+        sounds = (
+            _sound_frames(filter(len, sound.pieces(0, np.inf)), round(sound.rate))
+            if sound
+            else iter(())
+        )
+        due = next(sounds, None)
+        for frame in _picture_frames(pieces, width, height):
+            while due is not None and due.time <= frame.time:
+                out.mux(audio.encode(due))
+                due = next(sounds, None)
+            out.mux(video.encode(frame))
+        out.mux(video.encode(None))
+        for frame in itertools.chain([due] if due else [], sounds, [None] if audio else []):
+            out.mux(audio.encode(frame))

@@ -1,0 +1,18 @@
+"""Steps that suit any stream, whatever its modality."""
+
+from corrkit import Entry, hookimpl
+
+
+@hookimpl
+def register_components() -> list[Entry]:
+    return [
+        Entry("extractor", "resample", "corrkit:Resample"),
+        Entry("extractor", "difference", "corrkit_steps.filters:Difference"),
+        Entry("extractor", "highpass", "corrkit_steps.filters:Highpass"),
+        Entry("extractor", "smooth", "corrkit_steps.filters:Smooth"),
+        Entry("extractor", "standardize", "corrkit_steps.scaling:Standardize"),
+        Entry("extractor", "decibels", "corrkit_steps.scaling:Decibels"),
+        Entry("extractor", "weigh", "corrkit_steps.scaling:Weigh"),
+        Entry("extractor", "cells", "corrkit_steps.cells:Cells"),
+        Entry("extractor", "demean", "corrkit_steps.cells:Demean"),
+    ]

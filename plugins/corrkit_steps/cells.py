@@ -1,0 +1,73 @@
+"""Steps that work across a stream's cells and within each."""
+
+from __future__ import annotations
+
+import numpy as np
+import xarray as xr
+from numpy.lib.stride_tricks import sliding_window_view
+from pydantic import Field
+
+from corrkit import Array, InputError, StreamStep, jit
+from corrkit_steps.filters import floats
+
+
+class Cells(StreamStep):
+    """Join neighbouring cells, such as the blocks of a grid, into larger ones with all their features."""
+
+    name = "cells"
+
+    size: int = Field(default=4, ge=1, description="Cells joined along each cell dim.")
+    stride: int | None = Field(default=None, ge=1, description="Less than the size, to overlap.")
+
+    def transform(self, block: xr.DataArray, step: float) -> xr.DataArray:
+        dims, stride = block.dims[1:-1], self.stride or self.size
+        sizes = [min(self.size, block.sizes[dim]) for dim in dims]
+        values = np.ascontiguousarray(block.to_numpy())
+        # As one opaque item a cell's features are copied whole, which is several times quicker.
+        items = values.view(f"V{values.shape[-1] * values.itemsize}")[..., 0]
+        spans = sliding_window_view(items, sizes, axis=tuple(range(1, len(dims) + 1)))  # type: ignore[call-overload]
+        chosen = spans[(slice(None), *[slice(None, None, stride)] * len(dims))].copy()
+        joined = chosen.reshape(*chosen.shape[: len(dims) + 1], -1).view(values.dtype)
+        coords = {"time": block["time"].variable} | {
+            str(dim): sliding_window_view(block[dim].to_numpy(), size)[::stride].mean(axis=1)
+            for dim, size in zip(dims, sizes, strict=True)
+            if dim in block.coords and block[dim].dtype.kind in "iuf"
+        }
+        return xr.DataArray(joined, coords, block.dims)
+
+
+class Demean(StreamStep):
+    """Take each cell's mean from its features. Of motion, that leaves how the cell deforms."""
+
+    name = "demean"
+
+    components: int = Field(
+        default=1,
+        ge=1,
+        description="Features that alternate, each with its own mean: 2 for motion.",
+    )
+
+    def transform(self, block: xr.DataArray, step: float) -> xr.DataArray:
+        values, count = floats(block), block.shape[-1]
+        if count % self.components:
+            raise InputError(
+                f"demean cannot split {count} features into {self.components} components"
+            )
+        rows = np.require(values.reshape(-1, count), requirements="CW")
+        return block.copy(deep=False, data=_less_mean(rows, self.components).reshape(values.shape))
+
+
+@jit
+def _less_mean(rows: Array, components: int) -> Array:
+    out = np.empty_like(rows)
+    each = rows.shape[1] // components
+    for row in range(len(rows)):
+        for first in range(components):
+            total = rows.dtype.type(0)
+            for k in range(each):
+                total += rows[row, np.uint64(first + k * components)]
+            mean = total / rows.dtype.type(each)
+            for k in range(each):
+                at = np.uint64(first + k * components)
+                out[row, at] = rows[row, at] - mean
+    return out
