@@ -10,6 +10,7 @@ from .clock import Clock as Clock
 from .clock import Span as Span
 from .clock import frames as frames
 from .clock import seconds as seconds
+from .compiled import aligned as aligned
 from .compiled import jit as jit
 from .errors import CorrkitError as CorrkitError
 from .errors import InputError as InputError
@@ -32,7 +33,9 @@ from .interfaces.head import Head as Head
 from .interfaces.measure import CorrespondenceMeasure as CorrespondenceMeasure
 from .interfaces.measure import Side as Side
 from .interfaces.measure import Updater as Updater
+from .interfaces.measure import batches as batches
 from .interfaces.measure import measure as measure
+from .interfaces.measure import windows_of as windows_of
 from .interfaces.modality import ArraySignal as ArraySignal
 from .interfaces.modality import Modality as Modality
 from .interfaces.modality import Signal as Signal
@@ -49,7 +52,9 @@ from .scoring import correspond as correspond
 from .scoring import frame_scores as frame_scores
 from .scoring import window_scores as window_scores
 from .sources import is_url as is_url
+from .sources import locate as locate
 from .sources import open_source as open_source
+from .sources import suffix_of as suffix_of
 from .streams import clock_of as clock_of
 from .streams import in_blocks as in_blocks
 from .streams import lazy_stream as lazy_stream

@@ -19,7 +19,7 @@ from corrkit.archive.order import Order
 from corrkit.archive.workers import Workers, carry_out_alone, current_client, is_local, started
 from corrkit.cache import Cache
 from corrkit.errors import InputError, UsageError
-from corrkit.recipes.loading import RecipeSource, load_recipe
+from corrkit.recipes.loading import RecipeSource, load_recipes
 from corrkit.recipes.model import Chain, Recipe
 from corrkit.registry import installed
 
@@ -204,9 +204,8 @@ def run(
     DataFrame
         A row for each recording, in the order given. ``error`` is the cause of a failure.
     """
-    recipes = [
-        load_recipe(one, settings) for one in (recipe if isinstance(recipe, list) else [recipe])
-    ]
+    given = recipe if isinstance(recipe, list) else [recipe]
+    recipes = [each for one in given for each in load_recipes(one, settings)]
     archive = Archive(recipes, inputs, out, scheduler, workers, cache)
     place = {order.given: index for index, order in enumerate(archive.orders)}
     table = pd.DataFrame(sorted(archive.results(), key=lambda result: place[result["input"]]))

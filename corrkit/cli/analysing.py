@@ -15,7 +15,7 @@ from corrkit.archive.running import Archive, Result
 from corrkit.cli.options import RunOptions
 from corrkit.cli.words import duration, say, size
 from corrkit.engine import Progress
-from corrkit.recipes.loading import load_recipe
+from corrkit.recipes.loading import load_recipes
 from corrkit.recipes.tables import parse_setting
 from corrkit.sources import shown
 
@@ -29,7 +29,7 @@ def analyse(
 ) -> None:
     """Carry out an analysing command; it ends with status 1 if any recording failed."""
     changes = dict(map(parse_setting, options.settings or ())) | settings
-    recipes = [load_recipe(recipe, changes, default)]
+    recipes = load_recipes(recipe, changes, default)
     archive = Archive(
         recipes, inputs, options.out, options.scheduler, options.workers, options.cache
     )

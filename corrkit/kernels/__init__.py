@@ -1,7 +1,7 @@
 """The machinery that all kernel measures share."""
 
 from corrkit.kernels.loops import row_sums, subtract_margins
-from corrkit.kernels.matrices import Kernels, mean_squared_distance
+from corrkit.kernels.matrices import Kernels, mean_squared_distance, sharing_kernels
 from corrkit.kernels.measures import InnerProductMeasure, KernelMeasure
 from corrkit.kernels.sliding import Sums
 
@@ -12,5 +12,6 @@ __all__ = [
     "Sums",
     "mean_squared_distance",
     "row_sums",
+    "sharing_kernels",
     "subtract_margins",
 ]

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -15,6 +18,21 @@ from corrkit.kernels import loops
 WindowRule = Literal["maxmin", "median"]
 
 _SHARPEST = 1e30
+
+_made: ContextVar[dict[object, tuple[Array, Kernels]] | None] = ContextVar("made", default=None)
+
+
+@contextlib.contextmanager
+def sharing_kernels() -> Iterator[None]:
+    """Within this block, equal requests for the kernels of one array are computed once.
+
+    All of them are held until the block ends, and the arrays must not change meanwhile.
+    """
+    token = _made.set({} if _made.get() is None else _made.get())
+    try:
+        yield
+    finally:
+        _made.reset(token)
 
 
 def sharpness_of(bandwidth: Array | float) -> Array:
@@ -62,6 +80,18 @@ class Kernels:
         `bandwidth` is an epsilon for each cell, or a rule applied to each window; `scale`
         multiplies it. With None the kernel is minus the distance.
         """
+        if (made := _made.get()) is None:
+            return cls._computed(windows, bandwidth, scale)
+        rule = bandwidth.tobytes() if isinstance(bandwidth, np.ndarray) else bandwidth
+        key = windows.ctypes.data, windows.shape, windows.strides, rule, scale
+        if key not in made:  # holding the windows keeps their address from being used again
+            made[key] = windows, cls._computed(windows, bandwidth, scale)
+        return replace(made[key][1], pairs=made[key][1].pairs.copy())
+
+    @classmethod
+    def _computed(
+        cls, windows: Array, bandwidth: Array | WindowRule | None, scale: float
+    ) -> Kernels:
         count, size, cells, features = windows.shape
         lanes = aligned(
             (size, features, count, cells), windows.dtype, windows.transpose(1, 3, 0, 2)

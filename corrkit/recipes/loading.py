@@ -59,6 +59,13 @@ def _head_name(table: Table) -> Any:
     return head.get("name") if isinstance(head, dict) else head
 
 
+def load_recipes(
+    source: RecipeSource, settings: Mapping[str, Any] | None = None, default: str | None = None
+) -> list[Recipe]:
+    """Every recipe that a source stands for; the arguments are those of `load_recipe`."""
+    return [load_recipe(source, settings, default)]
+
+
 def load_recipe(
     source: RecipeSource, settings: Mapping[str, Any] | None = None, default: str | None = None
 ) -> Recipe:

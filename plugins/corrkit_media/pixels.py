@@ -27,7 +27,7 @@ def grid_of(block: xr.DataArray, size: int) -> tuple[int, int]:
 
 
 def on_grid(values: Array, block: xr.DataArray, size: int) -> xr.DataArray:
-    """Label values (time, y, x, feature) with their blocks' centres, as fractions of the picture."""
+    """Label values (time, y, x, feature) with the blocks' centres, as fractions of the picture."""
     centres = {
         dim: (np.arange(count) + 0.5) * size / pixels
         for dim, count, pixels in zip("yx", values.shape[1:], block.shape[1:], strict=False)

@@ -19,7 +19,7 @@ _QUIETEST = 1e-10  # power; librosa's floor
 
 @functools.lru_cache(maxsize=16)
 def _mel_filters(rate: float, length: int, bands: int, top: float) -> Array:
-    """librosa's filter bank, kept on disk: importing it takes longer than analysing a short clip."""
+    """librosa's filter bank, kept on disk: importing it takes longer than a short clip does."""
     file = Path(cache_folder(), f"mel-{rate:g}-{length}-{bands}-{top:g}.npy")
     with contextlib.suppress(OSError, ValueError, EOFError):
         return np.asarray(np.load(file))

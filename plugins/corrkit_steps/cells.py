@@ -12,7 +12,7 @@ from corrkit_steps.filters import floats
 
 
 class Cells(StreamStep):
-    """Join neighbouring cells, such as the blocks of a grid, into larger ones with all their features."""
+    """Join neighbouring cells, such as a grid's blocks, into larger ones with all features."""
 
     name = "cells"
 

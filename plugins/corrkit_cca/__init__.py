@@ -1,0 +1,1 @@
+"""Canonical correlations: linear, with a kernel, and with several."""

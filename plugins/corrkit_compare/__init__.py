@@ -1,0 +1,1 @@
+"""Relate any two signals."""

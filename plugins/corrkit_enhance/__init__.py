@@ -1,0 +1,1 @@
+"""Pull out the voice that goes with a part of the picture."""

@@ -1,0 +1,1 @@
+"""Predict where viewers look."""

@@ -1,0 +1,1 @@
+"""Sensor tables and stored arrays."""
