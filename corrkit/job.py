@@ -77,6 +77,8 @@ class Job:
             key = digest(source, opener.describe())
             if key not in self._signals:
                 self._signals[key] = opener.open(source)
+            for other in getattr(self._signals[key], "other_files", ()):
+                self.depends_on(other)
         except InputError as error:
             raise self._named(error, source) from None
         return self._signals[key]
@@ -93,10 +95,11 @@ class Job:
         """The lazy stream of any chain. What its first step makes of the signal is cached."""
         first, rest = split_chain(chain.steps)
         source, clock = sources.absolute(chain.source or self.source), self.clock
-        raw = extracted(self.open(chain), first, clock)
+        raw = extracted(signal := self.open(chain), first, clock)
         opener = chain.modality or modality_for(source)
         steps = opener.describe(), first.describe(), code_of(opener, first)
-        key = digest(self.stamps[source], steps, repr(clock))
+        stamps = [self.stamps[file] for file in (source, *getattr(signal, "other_files", ()))]
+        key = digest(stamps, steps, repr(clock))
         return transformed(self.cache.stream(key, raw, clock, f"extracting {first.name}"), rest)
 
     @functools.cached_property
@@ -117,7 +120,7 @@ class Job:
         return significance(x, y, recipe.measure, recipe.window, checkpoint=checkpoint, **search)
 
     def keep(self, name: str, stream: xr.DataArray) -> xr.DataArray:
-        """Compute a costly lazy stream once, in parallel; `name` tells it from the head's others."""
+        """Compute a costly lazy stream once, in parallel; `name` tells it from any others."""
         if len(block_rows(stream)) == 1:
             return stream.compute()
         return self.cache.stream(self._key(name), stream, clock_of(stream), f"computing {name}")

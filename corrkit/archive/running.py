@@ -118,7 +118,7 @@ class Archive:
 def _dispatch(
     orders: list[Order], workers: Workers, progress: engine.Progress | None
 ) -> Iterator[tuple[Order, Summary]]:
-    """Give each worker whole recordings, but share out the blocks of any that would hold up the rest."""
+    """Give each worker whole recordings, but share out the blocks of any that is too large."""
     few = workers.kind == "auto" and (len(orders) < _WORTH_PROCESSES or workers.count == 1)
     sizes = [1 if few else sources.size_of(order.source) for order in orders]
     share = 0 if few else sum(sizes) / (2 * workers.count)

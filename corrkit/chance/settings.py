@@ -18,7 +18,7 @@ class Search(Settings):
     floor: float = Field(
         default=0.0,
         ge=0,
-        description="Add this much of the busiest cells' spread to every cell's, to mute quiet ones.",
+        description="Add this much of the busiest cells' spread to all, to mute quiet ones.",
     )
     roving: bool = Field(
         default=False, description="Also look for a source that changes its cell over time."

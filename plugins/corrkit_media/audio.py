@@ -16,6 +16,7 @@ from pydantic import Field
 
 from corrkit import Array, InputError, Modality, Signal
 from corrkit_media.container import Track, opened
+from corrkit_media.frames import is_folder, sound_of
 
 _SEGMENT = 10  # seconds
 _PREROLL = 0.25  # seconds; the first frames after a seek are inexact
@@ -78,6 +79,7 @@ class AudioSignal(Signal):
     start: float
     stop: float
     rate: float
+    other_files: tuple[str, ...]
 
     def read(self, start: float, stop: float) -> xr.DataArray:
         return xr.concat(list(self.pieces(start, stop)), "time")
@@ -107,6 +109,7 @@ class Audio(Modality):
     track: int | None = Field(default=None, ge=0, description="Which sound track, from 0.")
 
     def open(self, source: str) -> AudioSignal:
+        source = sound_of(source) if is_folder(source) else source
         with opened(source) as container:
             track = Track.find(source, container, "audio", self.track)
         frames = list(itertools.islice(track.frames(), 2))
@@ -117,7 +120,7 @@ class Audio(Modality):
         layout = head.layout.name, head.layout.nb_channels
         samples = _Samples(track, rate, *layout, frames[-1].samples, first + head.samples)
         last = max(first + head.samples, round(track.last_packet()[1] * rate)) - 1
-        signal = AudioSignal(samples, first / rate, last / rate, float(rate))
+        signal = AudioSignal(samples, first / rate, last / rate, float(rate), (source,))
         if not any(map(_audible, signal.pieces(signal.start, math.inf))):
             raise InputError("the audio is silent")
         return signal

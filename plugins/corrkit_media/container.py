@@ -22,8 +22,6 @@ def opened(source: str) -> Iterator[Any]:
     with contextlib.ExitStack() as stack:
         if is_url(source):
             file: Any = stack.enter_context(open_source(source))
-        elif Path(source).is_dir():
-            raise InputError("the folder holds no recordings")
         else:
             file = str(Path(source).absolute())
         options = {"protocol_whitelist": "none" if is_url(source) else "file"}

@@ -14,10 +14,11 @@ from typing import Any
 import cv2
 import numpy as np
 import xarray as xr
-from pydantic import Field
+from pydantic import Field, PositiveFloat
 
 from corrkit import Array, InputError, Modality, Signal
 from corrkit_media.container import Track, opened
+from corrkit_media.frames import FrameFolder, is_folder
 
 _PIECE_BYTES = 16 << 20
 _REORDER = 8  # frames by which a badly muxed file's timestamps may be out of place
@@ -146,8 +147,13 @@ class Video(Modality):
     size: int = Field(default=640, ge=8, description="Shrink the longer side to this many pixels.")
     color: bool = Field(default=False, description="RGB in place of grey.")
     track: int | None = Field(default=None, ge=0, description="Which video track, from 0.")
+    rate: PositiveFloat | None = Field(
+        default=None, description="Frames a second, for a folder of numbered pictures."
+    )
 
-    def open(self, source: str) -> VideoSignal:
+    def open(self, source: str) -> Signal:
+        if is_folder(source):
+            return FrameFolder.open(source, self.size, self.color, self.rate)
         with opened(source) as container:
             track = Track.find(source, container, "video", self.track)
             stream = container.streams[track.index]

@@ -1,0 +1,118 @@
+"""A folder of numbered pictures as a video, alone or in the layout of the STAViS data sets."""
+
+from __future__ import annotations
+
+import io
+import math
+import posixpath
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import xarray as xr
+from PIL import Image, UnidentifiedImageError
+
+from corrkit import Array, InputError, Signal, locate, open_source, suffix_of
+
+_PICTURES = {".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff"}
+_NUMBER = re.compile(r"(\d+)\.\w+$")
+_PIECE = 32  # frames
+
+
+def is_folder(source: str) -> bool:
+    """Whether a source is a folder; a web address never is."""
+    filesystem, path = locate(source)
+    return not source.startswith(("http://", "https://")) and bool(filesystem.isdir(path))
+
+
+def _names_in(folder: str) -> list[str]:
+    filesystem, path = locate(folder)
+    listed = filesystem.ls(path, detail=False) if filesystem.isdir(path) else []
+    return sorted(name for name in map(posixpath.basename, listed) if not name.startswith("."))
+
+
+def _data_set(folder: str) -> tuple[str, str, str]:
+    """The root, the set and the clip of ``ROOT/video_frames/SET/CLIP``."""
+    above, clip = posixpath.split(folder.rstrip("/"))
+    frames, name = posixpath.split(above)
+    return posixpath.dirname(frames), name, clip
+
+
+def sound_of(folder: str) -> str:
+    """The WAV file among a folder's frames, or in ``video_audio`` beside ``video_frames``."""
+    root, name, clip = _data_set(folder)
+    for place in (folder, f"{root}/video_audio/{name}/{clip}"):
+        sounds = [file for file in _names_in(place) if suffix_of(file) == ".wav"]
+        if len(sounds) > 1:
+            raise InputError(f"{place} holds several WAV files; choose one with --audio")
+        if sounds:
+            return posixpath.join(place, sounds[0])
+    raise InputError("no audio stream: no WAV file goes with the folder; give one with --audio")
+
+
+def _listed_rate(folder: str) -> tuple[float, str]:
+    root, name, clip = _data_set(folder)
+    for file in _names_in(f"{root}/fold_lists"):
+        if file.lower().startswith(f"{name.lower()}_list") and file.endswith("_fps.txt"):
+            with open_source(listing := f"{root}/fold_lists/{file}") as lines:
+                for words in map(str.split, io.TextIOWrapper(lines, "utf-8-sig")):
+                    if len(words) == 3 and words[0] == clip:
+                        return float(words[2]), listing
+    raise InputError("a folder of frames has no frame rate; give it: --set x.modality.rate=25")
+
+
+@dataclass
+class FrameFolder(Signal):
+    """Frames as a video gives them. A missing number is a dropped frame."""
+
+    files: list[str]
+    times: Array
+    rate: float
+    size: tuple[int, int]
+    color: bool
+    other_files: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        self.start, self.stop = float(self.times[0]), float(self.times[-1])
+
+    @classmethod
+    def open(cls, folder: str, longest: int, color: bool, rate: float | None) -> FrameFolder:
+        """Frames are numbered from 1, or from 0."""
+        pictures = (name for name in _names_in(folder) if suffix_of(name) in _PICTURES)
+        numbered = sorted((int(m[1]), name) for name in pictures if (m := _NUMBER.search(name)))
+        if not numbered:
+            raise InputError("the folder holds no recordings")
+        numbers = np.array([number for number, _ in numbered])
+        if not np.diff(numbers).all():
+            raise InputError("two of the folder's pictures have the same number")
+        rate, listing = (rate, None) if rate else _listed_rate(folder)
+        files = [posixpath.join(folder, name) for _, name in numbered]
+        whole = _picture(files[0], color, None).shape
+        scale = min(1.0, longest / max(whole[:2]))
+        size = math.ceil(whole[1] * scale - 0.5), math.ceil(whole[0] * scale - 0.5)
+        times = (numbers - min(1, numbers[0])) / rate
+        return cls(files, times, rate, size, color, (listing,) if listing else ())
+
+    def read(self, start: float, stop: float) -> xr.DataArray:
+        return self._frames(*np.searchsorted(self.times, [start, stop]))
+
+    def pieces(self, start: float, stop: float) -> Iterator[xr.DataArray]:
+        first, end = np.searchsorted(self.times, [start, stop])
+        for begin in range(first, max(end, first + 1), _PIECE):
+            yield self._frames(begin, min(begin + _PIECE, end))
+
+    def _frames(self, first: int, end: int) -> xr.DataArray:
+        files, shape = self.files[first:end], (*self.size[::-1], 3)[: 2 + self.color]
+        images = np.array([_picture(file, self.color, self.size) for file in files], np.uint8)
+        dims = ("time", "row", "column", "color")[: 1 + len(shape)]
+        return xr.DataArray(images.reshape(-1, *shape), {"time": self.times[first:end]}, dims)
+
+
+def _picture(source: str, color: bool, size: tuple[int, int] | None) -> Array:
+    try:
+        with open_source(source) as file, Image.open(file) as image:
+            converted = image.convert("RGB" if color else "L")
+    except (UnidentifiedImageError, OSError):
+        raise InputError(f"{posixpath.basename(source)} is not a whole picture") from None
+    return np.asarray(converted.resize(size or converted.size, Image.Resampling.BILINEAR))
