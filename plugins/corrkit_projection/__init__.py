@@ -1,1 +1,38 @@
-"""The learned projections of Fisher et al. (2000), and the pictures of their weights."""
+"""Fisher et al.'s projections of greatest mutual information, and the picture of their weights."""
+
+from collections.abc import Callable
+from typing import Annotated
+
+from typer import Option
+
+from corrkit import Entry, hookimpl, recipes_beside
+from corrkit.cli import Inputs, Request, head_command
+
+
+@head_command("attribute")
+def attribute(
+    inputs: Inputs,
+    audio: Annotated[
+        str | None,
+        Option(metavar="FILE", help="Take the sound from this file, such as an enhanced voice."),
+    ] = None,
+    flow: Annotated[
+        bool, Option("--flow", help="Learn from optical flow in place of pixels.")
+    ] = False,
+) -> Request:
+    """Show which pixels of a video carry information about its sound."""
+    return inputs, {"y.source": audio, "head.flow": flow or None}
+
+
+@hookimpl
+def register_components() -> list[Entry]:
+    return [
+        Entry("measure", "mi_projection", "corrkit_projection.measure:MiProjection"),
+        Entry("head", "attribute", "corrkit_projection.head:Attribute"),
+        *recipes_beside(__file__),
+    ]
+
+
+@hookimpl
+def register_commands() -> list[Callable[..., None]]:
+    return [attribute]

@@ -1,0 +1,117 @@
+"""The head that shows a projection's video weights (Fisher et al., Figs. 4 and 5)."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from pydantic import Field
+from scipy.ndimage import gaussian_filter
+
+import corrkit
+from corrkit import Answer, Array, Chain, Head, InputError, Job, UsageError
+from corrkit_projection.measure import MiProjection
+
+_SHORTEST = 2.0  # seconds
+_CLEAR = 5.0  # deviations of chance, whose upper tail is long
+_BLUR = 0.015  # of the picture's longer side, before the peak is taken
+
+
+class Attribute(Head):
+    """The weights that a projection puts on each pixel, beside how much each pixel changes."""
+
+    name = "attribute"
+
+    flow: bool = Field(default=False, description="Learn from the stream flow in place of x.")
+
+    def answer(self, job: Job) -> Answer:
+        recipe, measure = job.recipe, job.recipe.measure
+        if not isinstance(measure, MiProjection) or "flow" not in recipe.streams:
+            raise UsageError("attribute needs the measure mi_projection and a stream called flow")
+        if (length := len(job.clock) * job.clock.step) < _SHORTEST:
+            raise InputError(
+                f"the recording is too short: {length:.2f} s, and {_SHORTEST:g} s is needed"
+            )
+        chains = recipe.x, recipe.streams["flow"]
+        video, sound = corrkit.align(job.stream(chains[self.flow]), _sound(job))
+        if video.dims[1:-1] != ("y", "x") or sound.ndim != 2:
+            raise InputError("attribute needs a grid (y, x) as its x, and no cells in its y")
+        sample = corrkit.sample_of(video)
+        heard = _at_times(sound, sample["time"])
+        fitted = measure.fit(sample.to_numpy().reshape(len(sample), -1), heard)
+        state = {key: value[0] for key, value in fitted.state.items()}
+        grid = {dim: sample[dim].to_numpy() for dim in "yx"}
+        signed = state["x_weights"].reshape(*sample.shape[1:], -1)
+        weights = xr.DataArray(np.linalg.norm(signed, axis=(2, 3)), grid)
+
+        pixels, flow = (
+            corrkit.sample_of(job.stream(chain.model_copy(update={"steps": chain.steps[:1]})))
+            for chain in chains
+        )
+        changes = {
+            "pixel_deviation": pixels.std("time").mean("feature"),
+            "flow_energy": (flow**2).sum("feature").mean("time"),
+        }
+        maps = {name: v.reindex(grid, method="nearest") for name, v in changes.items()}
+        job.save(
+            xr.Dataset(
+                {
+                    "weights": weights,
+                    "video_weights": (("y", "x", "feature", "unit"), signed),
+                    "sound_weights": (("coefficient", "unit"), state["y_weights"]),
+                    **maps,
+                }
+            )
+        )
+        fitted.save(job.folder / "projection.npz")
+        peak, frame = _peak(weights), pixels[len(pixels) // 2].mean("feature")
+        learnt = f"weights_on_{'flow' if self.flow else 'pixels'}"
+        _draw(job, {"frame": frame, **changes, learnt: weights})
+
+        information = float(state["information"])
+        found = bool(information > max(_CLEAR * state["chance"], 1e-6))
+        values: dict[str, Any] = {"found": found, "information": information, "peak": peak}
+        place = f"The weights peak at x {peak[0]:.2f}, y {peak[1]:.2f}"
+        verdict = "and carry" if found else "but may be chance: they carry only"
+        sentence = f"{place}, {verdict} {information:.3f} nats about the sound on held-out frames."
+        return Answer(sentence, values, "attribution.png")
+
+
+def _sound(job: Job) -> xr.DataArray:
+    """A WAV file has no start time: one as long as the video's own sound starts when that does."""
+    chain = job.recipe.y
+    with contextlib.suppress(InputError):  # the video may have no sound of its own
+        given, own = job.open(chain), job.open(Chain(modality=chain.modality))
+        late = own.start - given.start
+        if late and abs(own.stop - given.stop - late) < 1 / own.rate:
+            return job.y.assign_coords(time=job.y["time"] + late)
+    return job.y
+
+
+def _at_times(stream: xr.DataArray, times: xr.DataArray) -> Array:
+    """A stream's frames at a sample's times, reading only the stretches that hold them."""
+    rows = stream.indexes["time"].get_indexer(times.to_numpy(), method="nearest")
+    runs = np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1)
+    return np.concatenate([stream[run[0] : run[-1] + 1].to_numpy() for run in runs])
+
+
+def _peak(weights: xr.DataArray) -> list[float]:
+    power = gaussian_filter(weights.to_numpy() ** 2, _BLUR * max(weights.shape))
+    row, column = np.unravel_index(power.argmax(), power.shape)
+    return [round(float(weights["x"][column]), 4), round(float(weights["y"][row]), 4)]
+
+
+def _draw(job: Job, panels: dict[str, xr.DataArray]) -> None:
+    from matplotlib.figure import Figure
+
+    rows, columns = panels["frame"].shape
+    scale = 9 / max(rows, columns)
+    figure = Figure((columns * scale, rows * scale + 0.6), layout="constrained")
+    for axes, (name, image) in zip(figure.subplots(2, 2).flat, panels.items(), strict=True):
+        colours = "gray" if name == "frame" else "inferno"
+        axes.imshow(image, colours, vmin=0, vmax=float(image.quantile(0.999)) or 1.0)
+        axes.set_title(name.replace("_", " ").capitalize())
+        axes.set_axis_off()
+    figure.savefig(job.folder / "attribution.png", dpi=100)
