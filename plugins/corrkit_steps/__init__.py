@@ -15,4 +15,10 @@ def register_components() -> list[Entry]:
         Entry("extractor", "weigh", "corrkit_steps.scaling:Weigh"),
         Entry("extractor", "cells", "corrkit_steps.cells:Cells"),
         Entry("extractor", "demean", "corrkit_steps.cells:Demean"),
+        Entry("extractor", "envelope", "corrkit_steps.activity:Envelope"),
+        Entry("extractor", "bandpower", "corrkit_steps.activity:BandPower"),
+        Entry("extractor", "rhythm", "corrkit_steps.activity:Rhythm"),
+        Entry("extractor", "robust", "corrkit_steps.conditioning:Robust"),
+        Entry("extractor", "whiten", "corrkit_steps.conditioning:Whiten"),
+        Entry("extractor", "delays", "corrkit_steps.conditioning:Delays"),
     ]

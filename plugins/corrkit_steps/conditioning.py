@@ -1,0 +1,136 @@
+"""Steps that ready a sensor's stream for a measure: tame its glitches, drift and rhythm."""
+
+from __future__ import annotations
+
+import numpy as np
+import xarray as xr
+from pydantic import Field, PositiveFloat
+
+from corrkit import Array, Length, State, StreamStep, frames, jit
+from corrkit_steps.filters import floats
+
+_BULK, _BULK_OF_NORMAL = 0.8, 1.2816  # a share of the values, and how many deviations hold it
+_ROUNDING = 64  # units in the last place: a smaller spread is arithmetic, not signal
+
+
+def _centre_and_spread(series: Array) -> tuple[float, float]:
+    known = series[np.isfinite(series)]
+    if not known.size:
+        return 0.0, np.inf
+    centre = float(np.median(known))
+    distances = np.abs(known - centre)
+    noise = _ROUNDING * np.finfo(series.dtype).eps * abs(centre)
+    if (spread := np.quantile(distances, _BULK) / _BULK_OF_NORMAL) > noise:
+        return centre, float(spread)
+    events = distances[distances > noise]  # it rests most of the time
+    return centre, float(np.median(events)) if events.size else np.inf
+
+
+class Robust(StreamStep):
+    """Centre and scale each feature by the bulk of its values, and squeeze the rest.
+
+    Up to a fifth of the values may be glitches of any size. What never varies becomes 0.
+    """
+
+    name = "robust"
+
+    limit: PositiveFloat = Field(
+        default=4.0, description="Values approach this many deviations, and never pass it."
+    )
+    per_cell: bool = Field(
+        default=False, description="Give each cell, not each feature, a variance of about 1."
+    )
+
+    def calibrate(self, sample: xr.DataArray) -> State:
+        columns = floats(sample).reshape(len(sample), -1).T
+        both = np.array([_centre_and_spread(series) for series in columns])
+        centre, spread = both.T.reshape(2, *sample.shape[1:])
+        varying = np.isfinite(spread).sum(axis=-1, keepdims=True).clip(1) if self.per_cell else 1
+        return {"centre": centre, "spread": spread, "gain": np.ones_like(spread) / varying**0.5}
+
+    def transform(self, block: xr.DataArray, step: float) -> xr.DataArray:
+        values = floats(block)
+        known = np.where(np.isfinite(values), values, np.nan)
+        scaled = (known - self.state["centre"]) / (self.state["spread"] * self.limit)
+        squeezed = np.tanh(scaled) * (self.limit * self.state["gain"])
+        return block.copy(deep=False, data=squeezed.astype(values.dtype))
+
+
+@jit
+def _even_filter(values: Array, weights: Array) -> Array:
+    """Sum weights[k - 1] * (x[t - k] - 2 x[t] + x[t + k]) over the k at which both are known.
+
+    No offset or slope gets through, even beside a gap or an end.
+    """
+    count, width = values.shape
+    out = values - values
+    for t in range(count):
+        for k in range(1, min(len(weights), t, count - 1 - t) + 1):
+            for i in range(width):
+                bend = values[t - k, i] - 2 * values[t, i] + values[t + k, i]
+                if np.isfinite(bend):
+                    out[t, i] += weights[k - 1, i] * bend
+    return out
+
+
+class Whiten(StreamStep):
+    """Flatten each feature's spectrum, without delaying it.
+
+    Drift and steady rhythms, which any two recordings may have in common, fade. What is left is
+    what the signal's own course does not foretell, and only a true source shares that.
+    """
+
+    name = "whiten"
+
+    span: Length = Field(default=64, description="How far the filter reaches on each side.")
+    range_db: PositiveFloat = Field(
+        default=30.0, description="Frequencies further than this below the mean are not lifted."
+    )
+
+    def margin(self, step: float) -> tuple[int, int]:
+        reach = max(2, frames(self.span, step))
+        return reach, reach
+
+    def calibrate(self, sample: xr.DataArray) -> State:
+        reach = self.margin(float(np.median(np.diff(sample["time"]))) if sample[1:].size else 1)[0]
+        # Changes have no drift to leak across the spectrum, and a missing one counts as none.
+        changes = np.diff(floats(sample).reshape(len(sample), -1).astype(float), axis=0)
+        changes = np.pad(np.where(np.isfinite(changes), changes, 0), ((reach, 2 * reach), (0, 0)))
+        pieces = np.lib.stride_tricks.sliding_window_view(changes, 2 * reach, axis=0)[:: reach // 2]
+        power = np.mean(np.abs(np.fft.rfft(pieces * np.hanning(2 * reach))) ** 2, axis=0)
+        power += power.mean(axis=1, keepdims=True) * 10 ** (-self.range_db / 10)
+        differencing = 2 * np.sin(np.pi * np.fft.rfftfreq(2 * reach))
+        gain = np.divide(differencing, np.sqrt(power), out=np.zeros_like(power), where=power > 0)
+        taps = np.fft.irfft(gain * (0.75 * reach) ** 0.5)[:, 1 : reach + 1]
+        taps[:, -1] /= 2
+        return {"weights": np.ascontiguousarray(taps.T)}
+
+    def transform(self, block: xr.DataArray, step: float) -> xr.DataArray:
+        values = floats(block)
+        rows = np.require(values.reshape(len(values), -1), float, "CW")
+        flat = _even_filter(rows, np.require(self.state["weights"], float, "CW"))
+        return block.copy(deep=False, data=flat.reshape(values.shape).astype(values.dtype))
+
+
+class Delays(StreamStep):
+    """Delay embedding: each frame gains the features of its neighbours, the earliest first.
+
+    The copies are centred on the frame, so that lags stay true. Beyond the ends they are NaN.
+    """
+
+    name = "delays"
+
+    count: int = Field(default=3, ge=1, le=256, description="Copies, the frame itself included.")
+    spacing: Length = Field(default=1, description="Between one copy and the next.")
+
+    def margin(self, step: float) -> tuple[int, int]:
+        whole = (self.count - 1) * max(1, frames(self.spacing, step))
+        return whole - whole // 2, whole // 2
+
+    def transform(self, block: xr.DataArray, step: float) -> xr.DataArray:
+        values, spacing = floats(block), max(1, frames(self.spacing, step))
+        widths = [self.margin(step), *[(0, 0)] * (values.ndim - 1)]
+        padded = np.pad(values, widths, constant_values=np.nan)
+        copies = [padded[k * spacing :][: len(values)] for k in range(self.count)]
+        coords = {name: c for name, c in block.coords.items() if "feature" not in c.dims}
+        return xr.DataArray(np.concatenate(copies, axis=-1), coords, block.dims)
