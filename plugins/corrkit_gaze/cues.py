@@ -57,8 +57,8 @@ class SpectralResidual(StreamStep):
         grey = _grey(_on_a_grid(block, self.name))
         spectrum = np.fft.fft2(grey)
         # Adding one grey level keeps the logarithm of an absent frequency from ruling its mean.
-        usual = np.exp(uniform_filter(np.log1p(np.abs(spectrum)), (1, 3, 3), mode="wrap"))
-        return _as_map(np.abs(np.fft.ifft2(spectrum / usual)) ** 2, block)
+        usual = uniform_filter(np.log1p(np.abs(spectrum)), (1, 3, 3), mode="wrap")
+        return _as_map(np.abs(np.fft.ifft2(spectrum * np.exp(-usual))) ** 2, block)
 
 
 class Warmth(StreamStep):

@@ -16,6 +16,8 @@ from corrkit import Array, ByName, Clock, FeatureExtractor, InputError, StreamSt
 
 _LEVELS = 4  # edge weights are whole quarters of a colour level, which sort in linear time
 
+Slots = Annotated[int, Field(ge=1, le=4096, description="The most segments at one time.")]
+
 
 @functools.lru_cache(maxsize=4)
 def _edges(shape: tuple[int, ...]) -> Array:
@@ -32,7 +34,7 @@ def _distances(colours: Array, edges: Array) -> Array:
         total = 0.0
         for part in range(colours.shape[1]):
             total += (colours[edges[0, edge], part] - colours[edges[1, edge], part]) ** 2
-        weights[edge] = min(_LEVELS * np.sqrt(total), 65535.0)
+        weights[edge] = min(_LEVELS * np.sqrt(total), 60_000.0)
     return weights
 
 
@@ -72,8 +74,10 @@ def _grow(
                 continue
             if slot[b] >= 0 or (slot[a] < 0 and size[b] > size[a]):
                 a, b = b, a
-            alike = weights[edge] <= min(inner[a] + scale / size[a], inner[b] + scale / size[b])
-            if size[b] < least if least else alike:
+            tolerance = inner[b] + scale / size[b]
+            if slot[a] < 0:  # an inherited segment takes whatever finds it alike
+                tolerance = min(tolerance, inner[a] + scale / size[a])
+            if size[b] < least if least else weights[edge] <= tolerance:
                 parent[b], inner[a] = a, weights[edge]
                 size[a] += size[b]
                 new -= 1
@@ -99,7 +103,7 @@ class Segmentation(FeatureExtractor):
     phase: ClassVar[float] = 0.5
 
     block: int = Field(default=4, ge=1, description="A voxel's side, in pixels.")
-    slots: int = Field(default=48, ge=1, le=4096, description="The most segments at one time.")
+    slots: Slots = 48
     scale: PositiveFloat = Field(default=100.0, description="Larger merges less similar colours.")
     clip: int = Field(default=10, ge=1, description="Frames that are segmented together.")
     restart: int = Field(
@@ -129,8 +133,7 @@ class Segmentation(FeatureExtractor):
         segments[np.arange(clock.first + 1, stop + 1) % run == 0] = np.nan
         moved = motion.extract(_grey(_near(block, clock, motion)), clock)
         values = np.concatenate([moved.to_numpy(), segments[..., None]], axis=-1)
-        coords = {"y": moved["y"], "x": moved["x"], "slots": self.slots}
-        return xr.DataArray(values, coords, moved.dims)
+        return xr.DataArray(values, {dim: moved[dim] for dim in "yx"}, moved.dims)
 
     def _parts(self) -> tuple[FeatureExtractor, FeatureExtractor]:
         size = {"block": self.block}
@@ -147,6 +150,8 @@ class Segmentation(FeatureExtractor):
             free = free[area == 0]
         edges = _edges(shape)
         weights = _distances(colours.reshape(slot.size, -1), edges)
+        # Edges in time come first and are favoured, or noise would shuffle flat regions' borders.
+        weights[slot[1:].size :] += _LEVELS
         order = np.argsort(weights, kind="stable")
         limits = _LEVELS * self.scale, least_area * shape[0]
         labels = _grow(edges.take(order, axis=1), weights[order], slot.ravel(), free, *limits)
@@ -186,15 +191,19 @@ class Supervoxels(StreamStep):
 
     name = "supervoxels"
 
+    slots: Slots = 48
+
     def margin(self, step: float) -> tuple[int, int]:
         return 1, 0
 
     def transform(self, block: xr.DataArray, step: float) -> xr.DataArray:
-        if "slots" not in block.coords:
+        values = block.to_numpy().reshape(len(block), -1, block.shape[-1])
+        if values.shape[-1] < 3 or (values[..., 2] < 0).any():
             raise InputError("supervoxels must come straight after the step segmentation")
-        slots, values = int(block["slots"]), block.to_numpy().reshape(len(block), -1, 3)
-        variances = _variances(np.require(values, requirements="CW"), slots)
-        coords = {"time": block["time"].variable, "segment": np.arange(slots)}
+        if (values[..., 2] >= self.slots).any():
+            raise InputError("supervoxels must have as many slots as segmentation has")
+        variances = _variances(np.require(values, np.float32, "CW"), self.slots)
+        coords = {"time": block["time"].variable, "segment": np.arange(self.slots)}
         return xr.DataArray(variances, coords, ("time", "segment", "feature"))
 
 
@@ -217,5 +226,5 @@ def _variances(values: Array, slots: int) -> Array:
         for slot in np.flatnonzero(counts):
             for kind in range(2):
                 means = (sums[slot, kind, 0] ** 2 + sums[slot, kind, 1] ** 2) / counts[slot]
-                variances[time, slot, kind] = max(0.0, squares[slot, kind] - means) / counts[slot]
+                variances[time, slot, kind] = abs(squares[slot, kind] - means) / counts[slot]
     return variances
