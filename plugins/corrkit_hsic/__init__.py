@@ -1,8 +1,11 @@
-"""The Hilbert-Schmidt independence criterion."""
+"""The Hilbert-Schmidt independence criterion, and distance correlation."""
 
 from corrkit import Entry, hookimpl
 
 
 @hookimpl
 def register_components() -> list[Entry]:
-    return [Entry("measure", "hsic", "corrkit_hsic.hsic:Hsic")]
+    return [
+        Entry("measure", "hsic", "corrkit_hsic.hsic:Hsic"),
+        Entry("measure", "dcor", "corrkit_hsic.dcor:Dcor"),
+    ]

@@ -8,9 +8,11 @@ from pydantic import Field
 from corrkit import Array
 from corrkit.kernels import InnerProductMeasure, Kernels, Sums, row_sums, subtract_margins
 
+_FLAT = 1e-12  # a kernel that varies less than this share of its mean square has only rounding
+
 
 class Hsic(InnerProductMeasure):
-    """tr(KHLH) / N² for the kernels K and L of the two sides, or its unbiased form."""
+    """tr(KHLH) / N² for the kernels K and L of the two sides, or its unbiased or normalised form."""
 
     name = "hsic"
     shortest_window: ClassVar[int] = 4
@@ -18,8 +20,22 @@ class Hsic(InnerProductMeasure):
     unbiased: bool = Field(
         default=False, description="Leave out each frame's likeness to itself: chance is then 0."
     )
+    normalized: bool = Field(
+        default=False,
+        description="Divide by each side's criterion with itself (centred kernel alignment): "
+        "1 is then a perfect match.",
+    )
 
     def embed(self, kernels: Kernels) -> Array:
+        if not self.normalized:
+            return self._centred(kernels)
+        size = kernels.size
+        squares = 2 * _squared_lengths(kernels.pairs) + size * kernels.diagonal
+        vectors = self._centred(kernels)
+        vectors *= _inverse_root(_squared_lengths(vectors), squares / size**2)
+        return vectors
+
+    def _centred(self, kernels: Kernels) -> Array:
         size, pairs = kernels.size, kernels.pairs
         rows = kernels.row_sums()
         if self.unbiased:
@@ -37,14 +53,34 @@ class Hsic(InnerProductMeasure):
 
     @property
     def sums(self) -> Sums:
-        return Sums.PLAIN
+        return Sums.WITH_SQUARES if self.normalized else Sums.PLAIN
 
     def from_sums(self, totals: Array, size: int) -> Array:
-        cross, a, b, rows = totals
-        n = size
+        cross, a, b, rows, *own = totals
+        score = self._criterion(cross, a, b, rows, size)
+        if not self.normalized:
+            return score
+        for total, squares, squared_rows in zip((a, b), own[:2], own[2:], strict=True):
+            variance = self._criterion(squares, total, total, squared_rows, size)
+            # Once a side falls still, its sums hold only rounding, which no real kernel explains.
+            real = (squares <= total**2) & (total**2 <= 2 * size**2 * squares)
+            score *= _inverse_root(variance * real, np.abs(squares) / size**2)
+        return score.clip(-1, 1)
+
+    def _criterion(self, cross: Array, a: Array, b: Array, rows: Array, n: int) -> Array:
         if not self.unbiased:
             biased: Array = (cross - 2 * rows / n + a * b / n**2) / n**2
             return biased
-        cross, rows, a, b = cross - n, rows - a - b + n, a - n, b - n
+        if self.gaussian:  # leave out the diagonal of ones
+            cross, rows, a, b = cross - n, rows - a - b + n, a - n, b - n
         score: Array = (cross - 2 * rows / (n - 2) + a * b / ((n - 1) * (n - 2))) / (n * (n - 3))
         return score
+
+
+def _squared_lengths(vectors: Array) -> Array:
+    squares: Array = np.einsum("kc,kc->c", vectors, vectors, dtype=np.float64)
+    return squares
+
+
+def _inverse_root(variance: Array, mean_square: Array) -> Array:
+    return np.where(variance > _FLAT * mean_square, variance, np.inf) ** -0.5
