@@ -3,9 +3,9 @@ from .archive.running import run as run
 from .cache import Cache as Cache
 from .cache import cache_folder as cache_folder
 from .chance.evidence import Evidence as Evidence
-from .chance.evidence import peak_offset as peak_offset
-from .chance.evidence import significance as significance
 from .chance.settings import Search as Search
+from .chance.weighing import peak_offset as peak_offset
+from .chance.weighing import significance as significance
 from .clock import Clock as Clock
 from .clock import Span as Span
 from .clock import frames as frames

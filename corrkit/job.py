@@ -13,7 +13,8 @@ import xarray as xr
 
 from corrkit import sources
 from corrkit.cache import Cache
-from corrkit.chance.evidence import Evidence, significance
+from corrkit.chance.evidence import Evidence
+from corrkit.chance.weighing import significance
 from corrkit.clock import Clock, common_clock
 from corrkit.errors import InputError
 from corrkit.features import extracted, split_chain, transformed

@@ -13,7 +13,7 @@ from corrkit import engine
 from corrkit.alignment import Pair
 from corrkit.archive.order import Order, cause_of
 from corrkit.archive.running import Archive
-from corrkit.chance.evidence import significance
+from corrkit.chance.weighing import significance
 from corrkit.features import extracted, split_chain, transformed
 from corrkit.job import Job
 from corrkit.streams import frame_bytes

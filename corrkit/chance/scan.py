@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from corrkit import engine
 from corrkit.alignment import Pair
 from corrkit.chance.pooling import pooled, spread_with_floor
 from corrkit.chance.settings import Search
+from corrkit.chance.surrogates import reshuffled_rows
 from corrkit.interfaces.component import Array, State
 from corrkit.interfaces.measure import Side
 from corrkit.scorer import Scorer
@@ -22,7 +23,6 @@ from corrkit.streams import joined
 Checkpoint = Callable[[str, engine.Task[State]], engine.Task[State]]
 """Wraps a named task so that its result outlives an interrupted run."""
 
-FEWEST_WINDOWS = 3
 _MOST_PIECES = 12
 _FEWEST_SHIFTS = 192
 _TABLE_VALUES = 1 << 22
@@ -43,10 +43,10 @@ class Plan:
 
     @classmethod
     def of(cls, pair: Pair, window: int, shortest: int, max_lag: int) -> Plan:
-        """Tile a pair with windows of at most `window` frames."""
-        count = max(math.ceil(len(pair) / window), FEWEST_WINDOWS)
-        size = max(shortest, len(pair) // count)
-        starts = np.linspace(0, len(pair) - size, max(1, min(count, len(pair) // size)))
+        """Tile a pair with equal windows, as near to `window` frames as will fit."""
+        count = max(1, min(round(len(pair) / window), len(pair) // shortest))
+        size = len(pair) // count
+        starts = np.linspace(0, len(pair) - size, count)
         shifts = min(len(pair), max(_FEWEST_SHIFTS, 8 * max_lag, 2 * window))
         x_cells, y_cells = (math.prod(v.shape[1:-1]) for v in (pair.x, pair.y))
         return cls(
@@ -140,5 +140,20 @@ def scan(
         counts[touched] += part["counts"]
         chance += part["chance"]
         best.append(part["best_cell"])
-    mean = np.divide(*chance, out=np.full(pair.cells.size, np.nan), where=chance[1] > 0)
-    return Scan(sums, counts, np.concatenate(best), mean)
+    return Scan(sums, counts, np.concatenate(best), _mean(chance))
+
+
+def scan_reshuffled(pair: Pair, scorer: Scorer, plan: Plan, search: Search, shifts: int) -> Scan:
+    """Scan a short recording against `shifts` frames of its moving side, cut up and reordered."""
+    rows = reshuffled_rows(plan.frames, plan.frames + shifts - 1, search.seed)
+    sides = [pair.x.to_numpy(), pair.y.to_numpy()]
+    sides[plan.moving] = sides[plan.moving][rows]
+    longer, everything = replace(plan, shifts=shifts), slice(None)
+    with engine.serial_libraries():
+        part = _scan_block(scorer, longer, search, everything, [sides[0]], [sides[1]])
+    return Scan(part["sums"], part["counts"], part["best_cell"], _mean(part["chance"]))
+
+
+def _mean(total_and_count: Array) -> Array:
+    total, count = total_and_count
+    return np.asarray(np.divide(total, count, out=np.full(len(total), np.nan), where=count > 0))

@@ -4,6 +4,9 @@ Shifting the whole recording gives only a handful of independent draws on a shor
 its pieces separately gives any number, and keeps each side's smoothness, the likeness of
 neighbouring cells and that of neighbouring lags. It loses only how the pieces agree with one
 another, as periodic or slow signals do; `inflation` measures that and puts it back.
+
+A recording of one or two windows has too few pieces. It is shifted instead along a long copy of
+one side, made of that side's own stretches in random order.
 """
 
 from __future__ import annotations
@@ -12,6 +15,17 @@ import numpy as np
 
 from corrkit.compiled import jit
 from corrkit.interfaces.component import Array
+
+_STRETCHES = 5
+
+
+def reshuffled_rows(frames: int, count: int, seed: int) -> Array:
+    """`count` rows of a recording, lap after lap, each lap in stretches that run either way."""
+    rng, rows = np.random.default_rng([seed, 1]), []
+    for _ in range(-(-count // frames)):
+        stretches = np.array_split(np.roll(np.arange(frames), rng.integers(frames)), _STRETCHES)
+        rows += [stretches[k][:: rng.choice([1, -1])] for k in rng.permutation(_STRETCHES)]
+    return np.concatenate(rows)[:count]
 
 
 def draw_offsets(counts: Array, lags: int, wraps: bool, draws: int, seed: int) -> Array:
@@ -47,14 +61,9 @@ def largest_sums(table: Array, counts: Array, offsets: Array, lags: int) -> Arra
     return largest
 
 
-def inflation(table: Array, away: Array) -> float:
-    """How much wider sums over the pieces spread at one shift than at independent shifts.
-
-    Only the shifts `away` from the best are used, lest a true source widen its own null.
-    """
-    some = table[:, away]
-    together = some.sum(axis=0).var(axis=0).sum()
-    apart = some.var(axis=1).sum()
+def inflation(table: Array, drawn_from: Array) -> float:
+    """How much wider the true shifts' sums (shifts, cells) spread than the surrogates' do."""
+    together, apart = table.var(axis=0).sum(), drawn_from.var(axis=1).sum()
     return max(1.0, float(np.sqrt(together / apart))) if apart > 0 else 1.0
 
 
