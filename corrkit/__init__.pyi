@@ -41,6 +41,7 @@ from .interfaces.modality import Modality as Modality
 from .interfaces.modality import Signal as Signal
 from .interfaces.modality import modality as modality
 from .job import Job as Job
+from .job import modality_for as modality_for
 from .pictures import paint as paint
 from .pictures import paint_frames as paint_frames
 from .recipes.loading import load_recipe as load_recipe

@@ -53,7 +53,11 @@ def _as_array(data: Any) -> Any:
         import dask.array
 
         return dask.array.from_zarr(data)
-    return data.astype(float).filled(np.nan) if np.ma.isMaskedArray(data) else np.asarray(data)
+    return (
+        np.ma.filled(data * 1.0, np.nan)
+        if isinstance(data, np.ma.MaskedArray)
+        else np.asarray(data)
+    )
 
 
 def clock_of(stream: xr.DataArray) -> Clock:

@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import av
 import numpy as np
@@ -26,7 +26,7 @@ _SILENT = 1e-4  # of full scale
 
 
 @dataclass(frozen=True)
-class _Samples:
+class Samples:
     """Decodes fixed segments, each on its own, so no sample depends on where a read began."""
 
     track: Track
@@ -42,8 +42,8 @@ class _Samples:
         first, count = number * _SEGMENT * self.rate, _SEGMENT * self.rate
         samples = np.zeros((count, self.channels), np.float32)
         expected = None
-        for frame in self._converted(self.track.frames(first / self.rate - _PREROLL)):
-            place = self._place(round(self.track.time_of(frame) * self.rate), expected)
+        for frame in self.converted(self.track.frames(first / self.rate - _PREROLL)):
+            place = self.place(round(self.track.time_of(frame) * self.rate), expected)
             expected = place + frame.samples
             if place >= first + count:
                 break
@@ -55,7 +55,8 @@ class _Samples:
                 ]
         return samples
 
-    def _place(self, stamped: int, expected: int | None) -> int:
+    def place(self, stamped: int, expected: int | None) -> int:
+        """The sample at which a frame begins, given its timestamp and where the last one ended."""
         if expected is not None and abs(stamped - expected) <= _JITTER * self.rate:
             return expected
         on_grid = (
@@ -63,7 +64,7 @@ class _Samples:
         )
         return on_grid if abs(on_grid - stamped) <= _ROUNDING * self.rate else stamped
 
-    def _converted(self, frames: Iterable[Any]) -> Iterator[Any]:
+    def converted(self, frames: Iterable[Any]) -> Iterator[Any]:
         """Interleaved floats in the first frame's layout and rate, which a broadcast may change."""
         for _, run in itertools.groupby(frames, lambda f: (f.format.name, f.layout.name, f.rate)):
             converter = av.AudioResampler("flt", self.layout, self.rate)
@@ -75,7 +76,7 @@ class _Samples:
 class AudioSignal(Signal):
     """Samples (time, channel) of float32, at the file's own rate."""
 
-    samples: _Samples
+    samples: Samples
     start: float
     stop: float
     rate: float
@@ -105,6 +106,7 @@ class Audio(Modality):
     """The sound of any file that FFmpeg reads, each sample placed by its timestamp."""
 
     name = "audio"
+    dims: ClassVar[tuple[str, ...]] = ("channel",)
 
     track: int | None = Field(default=None, ge=0, description="Which sound track, from 0.")
 
@@ -118,7 +120,7 @@ class Audio(Modality):
         head, rate = frames[0], frames[0].rate
         first = round(track.time_of(head) * rate)
         layout = head.layout.name, head.layout.nb_channels
-        samples = _Samples(track, rate, *layout, frames[-1].samples, first + head.samples)
+        samples = Samples(track, rate, *layout, frames[-1].samples, first + head.samples)
         last = max(first + head.samples, round(track.last_packet()[1] * rate)) - 1
         signal = AudioSignal(samples, first / rate, last / rate, float(rate), (source,))
         if not any(map(_audible, signal.pieces(signal.start, math.inf))):

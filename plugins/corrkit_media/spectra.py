@@ -10,6 +10,7 @@ from typing import Self
 
 import numpy as np
 import xarray as xr
+from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import Field, PositiveFloat, model_validator
 
 from corrkit import Array, Clock, FeatureExtractor, InputError, cache_folder, is_url
@@ -34,6 +35,18 @@ def _mel_filters(rate: float, length: int, bands: int, top: float) -> Array:
     return filters
 
 
+def _rows_from(firsts: Array, size: int, times: Array, rate: float) -> Array:
+    """Where windows that begin at these sample numbers lie in a block padded by `size` zeros.
+
+    Each window's first row or, if the block's times have gaps, every one of its rows.
+    """
+    if round((times[-1] - times[0]) * rate) + 1 == len(times):
+        return np.asarray(firsts - round(times[0] * rate) + size).clip(0, len(times) + size)
+    numbers, wanted = np.rint(times * rate), firsts[:, None] + np.arange(size)
+    rows = np.searchsorted(numbers, wanted).clip(max=len(times) - 1)
+    return np.where(numbers[rows] == wanted, rows + size, 0)
+
+
 class _Spectrum(FeatureExtractor):
     """Channels add by their power, so that two in opposite phase do not cancel."""
 
@@ -56,11 +69,11 @@ class _Spectrum(FeatureExtractor):
             return power
         rate, channels = block.attrs["rate"], block.to_numpy().reshape(len(block), -1).T
         # Each window's place is rounded by itself, so that 29.97 frames a second do not drift.
-        centres = np.floor(ticks * rate + 0.501) - round(float(block["time"][0]) * rate)
-        starts = (centres.astype(int) - size // 2 + size).clip(0, len(block) + size)
+        firsts = np.floor(ticks * rate + 0.501).astype(np.int64) - size // 2
+        rows = _rows_from(firsts, size, block["time"].to_numpy(), rate)
         for channel in channels:
             padded = np.pad(channel.astype(np.float32, copy=False), size)
-            windows = np.lib.stride_tricks.sliding_window_view(padded, size)[starts]
+            windows = sliding_window_view(padded, size)[rows] if rows.ndim == 1 else padded[rows]
             spectra = np.fft.rfft(windows * taper.astype(np.float32), length)
             power += spectra.real**2 + spectra.imag**2
         return power / len(channels)

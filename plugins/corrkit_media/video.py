@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import cv2
 import numpy as np
@@ -121,7 +121,7 @@ class VideoSignal(Signal):
         most = max(1, _PIECE_BYTES // int(np.prod(self.display.shape)))
         with contextlib.closing(self._pictures(start, stop)) as pictures:
             while True:
-                images, times = np.empty((most, *self.display.shape), np.uint8), []
+                images, times = np.empty((most, *self.display.shape), np.uint8), list[float]()
                 for time, picture in itertools.islice(pictures, most):
                     images[len(times)] = picture
                     times.append(time)
@@ -143,6 +143,7 @@ class Video(Modality):
     """The picture of any file that FFmpeg reads: upright, with square pixels, by timestamp."""
 
     name = "video"
+    dims: ClassVar[tuple[str, ...]] = ("row", "column", "color")
 
     size: int = Field(default=640, ge=8, description="Shrink the longer side to this many pixels.")
     color: bool = Field(default=False, description="RGB in place of grey.")
@@ -163,7 +164,7 @@ class Video(Modality):
         if (first := next(track.frames(), None)) is None:
             raise InputError("the file is truncated or damaged: no frame can be decoded")
         display = Display.of(first, pixel_aspect, self.size, self.color)
-        start, rate = track.time_of(first), _usual_rate(times, float(stated or 25))
+        start, rate = track.time_of(first), usual_rate(times, float(stated or 25))
         return VideoSignal(track, display, start, max(start, track.last_packet()[0]), rate)
 
     def save(
@@ -175,7 +176,7 @@ class Video(Modality):
         write_video(path, pieces, along_with)
 
 
-def _usual_rate(times: Array, stated: float) -> float:
+def usual_rate(times: Array, stated: float) -> float:
     """The rate that most frames keep. The stated one is more exact, when it is about right."""
     if len(times) < 3:
         return stated

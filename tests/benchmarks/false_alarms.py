@@ -60,7 +60,9 @@ def main():
             rng, rows = np.random.default_rng(count), []
             for _ in range(given.pairs):
                 x, y = (make(rng, count).astype(np.float32) for _ in range(2))
-                test = corrkit.significance(x, y, given.measure, given.window, max_lag=given.max_lag)
+                test = corrkit.significance(
+                    x, y, given.measure, given.window, max_lag=given.max_lag
+                )
                 peer = np.nan if given.no_peer else peer_rejects(x[:300], y[:300])
                 rows.append((test.found, bool(test.untestable), peer))
             ours, untestable, theirs = np.mean(rows, axis=0)
