@@ -53,7 +53,7 @@ class Robust(StreamStep):
         known = np.where(np.isfinite(values), values, np.nan)
         scaled = (known - self.state["centre"]) / (self.state["spread"] * self.limit)
         squeezed = np.tanh(scaled) * (self.limit * self.state["gain"])
-        return block.copy(deep=False, data=squeezed.astype(values.dtype))
+        return block.copy(deep=False, data=squeezed.astype(np.float32))
 
 
 @jit
@@ -92,10 +92,13 @@ class Whiten(StreamStep):
         return reach, reach
 
     def calibrate(self, sample: xr.DataArray) -> State:
-        reach = self.margin(float(np.median(np.diff(sample["time"]))) if sample[1:].size else 1)[0]
+        steps = np.diff(sample["time"])
+        step = float(np.median(steps)) if steps.size else 1.0
+        reach = self.margin(step)[0]
         # Changes have no drift to leak across the spectrum, and a missing one counts as none.
         changes = np.diff(floats(sample).reshape(len(sample), -1).astype(float), axis=0)
-        changes = np.pad(np.where(np.isfinite(changes), changes, 0), ((reach, 2 * reach), (0, 0)))
+        known = np.isfinite(changes) & (steps < 1.5 * step)[:, None]
+        changes = np.pad(np.where(known, changes, 0), ((reach, 2 * reach), (0, 0)))
         pieces = np.lib.stride_tricks.sliding_window_view(changes, 2 * reach, axis=0)[:: reach // 2]
         power = np.mean(np.abs(np.fft.rfft(pieces * np.hanning(2 * reach))) ** 2, axis=0)
         power += power.mean(axis=1, keepdims=True) * 10 ** (-self.range_db / 10)

@@ -1,0 +1,154 @@
+"""The head that says whether any two recordings go together."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, Literal
+
+import numpy as np
+import xarray as xr
+from pydantic import Field
+
+import corrkit
+from corrkit import Answer, Chart, Head, InputError, Job
+from corrkit_compare import lags, pairs, sides
+from corrkit_compare.trials import Trial, most_telling, tried
+
+_LISTED_MATCHES = 32
+_SAME_START = 1.0  # seconds
+
+
+class Compare(Head):
+    """Score, lag and significance: overall, over time and for each pair of channels."""
+
+    name = "compare"
+
+    x: dict[str, Any] = Field(default={}, description="Parameters for whichever modality opens X.")
+    y: dict[str, Any] = Field(default={}, description="The same for Y.")
+    both: dict[str, Any] = Field(default={}, description="For each side whose modality has them.")
+    align: Literal["time", "start"] = Field(
+        default="time", description="Let the two meet by their times, or start together."
+    )
+
+    def answer(self, job: Job) -> Answer:
+        from corrkit_compare.plot import draw
+
+        job = sides.opened(job, self.x, self.y, self.both, self.align == "start")
+        trials = tried(job.changed(head=Compare()))  # its options now stand in the chains
+        level, tests = job.recipe.search.level, len(trials)
+        known = [trial.evidence.p_value for trial in trials if trial.evidence.p_value]
+        p_value = min(1.0, round(tests * min(known), 6)) if known else None
+        found = p_value is not None and p_value <= level
+        trial, lag, period = _lag(trials, found)
+        used, evidence, best = trial.job, trial.evidence, trial.best
+
+        full = pairs.full_scores(trial)
+        if full.isnull().all():
+            raise InputError("nothing changes in one of the two while both are recorded")
+        table = pairs.by_pair(trial, full, tests)
+        rows = pairs.rows_of(trial, table)
+        over_time = _over_time(trial, full, lag)
+        arrays = evidence.to_dataset().drop_vars(["cell_p_values", "significant"])
+        used.save(arrays.merge(table).assign(score=over_time))
+        pairs.write_rows(rows, job.folder / "pairs.csv")
+        names = pairs.name_of(used.x, best, "X"), pairs.name_of(used.y, best, "Y")
+        curve = over_time.isel(best, missing_dims="ignore")
+        draw(job.folder / "compare.png", evidence, level / tests, lag, curve, rows, names)
+
+        values = {
+            "score": round(float((evidence.score / full).isel(best).max()), 4),
+            "p_value": p_value,
+            "lag_ms": round(1000 * lag, 2) + 0.0,
+            "found": found,
+            "lag_ambiguous": period is not None,
+            "period_ms": period and round(1000 * period, 1),
+            "best_pair": list(names),
+            "matches": _matches(rows),
+            "rate_hz": round(used.clock.rate, 6),
+            "max_lag_ms": round(1000 * max(float(t.evidence.by_lag["lag"].max()) for t in trials)),
+            "trials": tests,
+        }
+        points = (
+            v.round(3).tolist() for v in (1000 * evidence.by_lag["lag"].data, evidence.by_lag.data)
+        )
+        chart = Chart("Evidence against lag", "ms", *points, mark=1000 * lag)
+        sentence = _sentence(trial, values, names) + _shared_time(job)
+        return Answer(sentence, values, "compare.png", [chart, *evidence.charts()])
+
+
+def _lag(trials: list[Trial], found: bool) -> tuple[Trial, float, float | None]:
+    """The trial to report, its lag, and the period by which that is ambiguous, if any."""
+    chosen, period = most_telling(trials), None
+    for plain in (trial for trial in trials if not trial.whitened):
+        if period := lags.shared_period(plain, (chosen if found else plain).best):
+            chosen = chosen if found else plain
+            break
+    lag = lags.nearest_peak(chosen) if period and not found else chosen.evidence.lag
+    return chosen, lags.refined(chosen, lag) if found or period else lag, period
+
+
+def _over_time(trial: Trial, full: xr.DataArray, lag: float) -> xr.DataArray:
+    """Every pair's score in each window, at the overall lag and in the best pair's aspects."""
+    job, step = trial.job, trial.job.clock.step
+    aspects = {dim: at for dim, at in trial.best.items() if dim.startswith("aspect")}
+    x, y, full = (v.isel(aspects, missing_dims="ignore", drop=True) for v in (job.x, job.y, full))
+    window = min(corrkit.frames(job.recipe.window, step), max(4, len(x) // 3))
+    scores = corrkit.window_scores(x, y, job.recipe.measure, window, round(lag / step))
+    blank = scores[0].compute()
+    divisor = full.broadcast_like(blank).transpose(*blank.dims).to_numpy()
+    divided = functools.partial(_divided, scores.variable, divisor)
+    return job.keep("the scores", corrkit.lazy_stream(divided, corrkit.clock_of(scores), blank))
+
+
+def _divided(scores: xr.Variable, divisor: corrkit.Array, rows: slice) -> corrkit.Array:
+    return np.asarray(scores[rows].to_numpy() / divisor)
+
+
+def _matches(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The best partner of each of X's channels."""
+    best: dict[str, dict[str, Any]] = {}
+    for row in rows:
+        best.setdefault(row["x"], row)
+    return list(best.values())[:_LISTED_MATCHES]
+
+
+def _span(milliseconds: float) -> str:
+    size = abs(milliseconds)
+    return f"{size / 1000:.4g} s" if size >= 1000 else f"{round(size, 1):.3g} ms"
+
+
+def _sentence(trial: Trial, values: dict[str, Any], names: tuple[str, str]) -> str:
+    x, y = (
+        f"the envelope of {name}" if trial.best.get(f"aspect_{side}") else name
+        for name, side in zip(names, "xy", strict=True)
+    )
+    lag, period, p_value = values["lag_ms"], values["period_ms"], values["p_value"]
+    timing = f"Y {_span(lag)} {'late' if lag > 0 else 'early'}" if abs(lag) >= 0.05 else "no lag"
+    doubt = (
+        f" Both are periodic, so the lag is ambiguous by whole periods of {_span(period)}."
+        if period
+        else ""
+    )
+    if p_value is None:
+        return f"The best match is {x} with {y}, with {timing}, but {trial.evidence.untestable}.{doubt}"
+    if not values["found"] and period:
+        return (
+            f"X and Y keep in step, with {timing}, but no better than unrelated signals of one "
+            f"rhythm would (p = {p_value:.2g}).{doubt}"
+        )
+    if not values["found"]:
+        reach = _span(values["max_lag_ms"])
+        return f"No relation beats chance at lags up to {reach} (p = {p_value:.2g})."
+    if trial.at_the_edge:
+        doubt += " That lag is the furthest tried; pass a larger --max-lag."
+    pair = "" if (x, y) == ("X", "Y") else f" The best pair is {x} with {y}."
+    facts = f"score {values['score']:.2f}, p = {p_value:.2g}"
+    return f"X and Y are related ({facts}), with {timing}.{pair}{doubt}"
+
+
+def _shared_time(job: Job) -> str:
+    x, y = job.open(job.recipe.x), job.open(job.recipe.y)
+    if abs(x.start - y.start) <= _SAME_START:
+        return ""
+    first, last = sides.moment(max(x.start, y.start)), sides.moment(min(x.stop, y.stop))
+    return f" They begin at different times, and were compared from {first} to {last}."

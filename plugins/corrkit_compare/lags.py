@@ -1,0 +1,103 @@
+"""The lag between frames, and whether a rhythm leaves it in doubt."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+import corrkit
+from corrkit import Array
+from corrkit_compare.sides import sort_of
+from corrkit_compare.trials import Trial
+
+_REFINING_FRAMES = 2000
+_REFINING_SAMPLES = 1 << 21
+_REPEATS = 0.45  # the autocorrelation, a period later, of a signal that counts as periodic
+_FEWEST_CYCLES = 4
+_IN_TUNE = 0.1  # how far two periods may be from a whole ratio
+_AS_GOOD = 0.8  # of the best score
+
+
+def _cell(stream: xr.DataArray, place: dict[Any, int]) -> xr.DataArray:
+    return stream.isel(place, missing_dims="ignore", drop=True)
+
+
+def refined(trial: Trial, lag: float) -> float:
+    """The best lag near `lag`, found by extracting the faster side anew on a moved clock."""
+    from scipy.optimize import minimize_scalar
+
+    job, recipe, step = trial.job, trial.job.recipe, trial.job.clock.step
+    chains, streams = (recipe.x, recipe.y), (job.x, job.y)
+    rates = [0 if sort_of(job, chain) == "video" else job.open(chain).rate for chain in chains]
+    side = int(rates[1] >= rates[0])
+    if rates[side] * step < 1.5 or trial.at_the_edge or trial.evidence.by_lag.size == 1:
+        return lag
+    count = min(len(job.clock), _REFINING_FRAMES, int(_REFINING_SAMPLES / (rates[side] * step)))
+    count = max(count, min(len(job.clock), 200))
+    agreement = trial.evidence.by_time.sel(lag=lag, method="nearest")
+    windows = max(1, len(agreement) * count // len(job.clock))
+    first = np.convolve(agreement, np.ones(windows), "valid").argmax() / len(agreement)
+    start = min(int(first * len(job.clock)), len(job.clock) - count)
+    clock, best = job.clock[start : start + count], trial.best
+    still = _cell(streams[1 - side][start : start + count], best).to_numpy()
+    place = tuple(best[dim] for dim in streams[side].dims[1:-1])
+    window = min(count // 2, corrkit.frames(recipe.window, step))
+
+    def cost(candidate: float) -> float:
+        moved = replace(clock, origin=clock.origin + (candidate if side else -candidate))
+        stream = corrkit.extract(job.open(chains[side]), *chains[side].steps, clock=moved)
+        pair = still, stream.to_numpy()[(slice(None), *place)]
+        scores = corrkit.correspond(*pair[:: 1 if side else -1], recipe.measure, window)
+        return -float(scores.fillna(0).mean())
+
+    options = {"xatol": max(0.2 / rates[side], step / 200), "maxiter": 8}
+    bounds = lag - 0.75 * step, lag + 0.75 * step
+    return float(minimize_scalar(cost, bounds=bounds, method="bounded", options=options).x)  # type: ignore[call-overload]
+
+
+def _centred(trial: Trial, place: dict[Any, int]) -> list[Array]:
+    samples = (corrkit.sample_of(_cell(stream, place)) for stream in (trial.job.x, trial.job.y))
+    return [(sample - sample.mean("time")).fillna(0).to_numpy() for sample in samples]
+
+
+def _period(values: Array) -> float | None:
+    """The frames after which a centred series (time, feature) is much the same again."""
+    power = (np.abs(np.fft.rfft(values, 2 * len(values), axis=0)) ** 2).sum(axis=1)
+    likeness = np.fft.irfft(power)[: len(values) // _FEWEST_CYCLES]
+    if not likeness.size or likeness.min() >= 0:
+        return None
+    later = np.where(np.minimum.accumulate(likeness) < 0, likeness / likeness[0], 0)
+    tops = (later > np.roll(later, 1)) & (later >= np.append(later[1:], np.inf))
+    if not (tops := np.flatnonzero(tops & (later > max(_REPEATS, 0.7 * later.max())))).size:
+        return None
+    return float(tops[0] + corrkit.peak_offset(likeness, int(tops[0])))
+
+
+def shared_period(trial: Trial, place: dict[Any, int]) -> float | None:
+    """The seconds after which both cells of a pair repeat, if they do."""
+    x, y = map(_period, _centred(trial, place))
+    if x is None or y is None:
+        return None
+    ratio = max(x, y) / min(x, y)
+    return max(x, y) * trial.job.clock.step if abs(ratio - round(ratio)) < _IN_TUNE else None
+
+
+def nearest_peak(trial: Trial) -> float:
+    """Of lags that fit about equally well, the smallest; and in phase rather than upside down."""
+    curve = trial.evidence.z.isel(trial.best)
+    lags, scores = curve["lag"].to_numpy(), curve.to_numpy()
+    padded = np.pad(scores, 1, constant_values=np.inf)
+    tops = np.flatnonzero((scores >= padded[:-2]) & (scores > padded[2:]))
+    if not (tops := tops[scores[tops] >= _AS_GOOD * scores.max()]).size:
+        return trial.evidence.lag
+    x, y = _centred(trial, trial.best)
+
+    def rank(top: int) -> tuple[bool, float]:
+        alike = x.shape == y.shape and (x * np.roll(y, len(lags) // 2 - top, axis=0)).sum() > 0
+        return not alike, abs(lags[top])
+
+    top = int(min(tops, key=rank))
+    return float(lags[top] + corrkit.peak_offset(scores, top) * trial.job.clock.step)
