@@ -41,6 +41,8 @@ class Speed(StreamStep):
 
     def transform(self, block: xr.DataArray, step: float) -> xr.DataArray:
         motion = np.moveaxis(_on_a_grid(block, self.name), -1, 0)[:2]
+        if len(motion) < 2:
+            raise InputError("speed needs motion, with the features right and down")
         if self.relative:
             motion = motion - np.median(motion, axis=(2, 3), keepdims=True)
         return _as_map(np.square(motion).sum(axis=0) ** (self.power / 2), block)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -109,10 +108,13 @@ class Gaze(Head):
 
     def _audible(self, job: Job) -> bool:
         """Whether there is a sound. Only a recipe that does not listen may go without."""
-        with contextlib.suppress(*([] if self.sound else [InputError])):
+        try:
             job.open(job.recipe.y)
-            return True
-        return False
+        except InputError as error:
+            if self.sound:
+                raise InputError(f"{error} (the recipe gaze-visual needs no sound)") from None
+            return False
+        return True
 
     def _fixations(self, job: Job, video: corrkit.Signal) -> Fixations | None:
         if self.fixations is None:
@@ -137,14 +139,19 @@ class Gaze(Head):
 
 
 def _like_x(job: Job, chain: Chain) -> Chain:
-    """A cue sees the picture that x does: its source, track and rate, unless it gives its own."""
-    x, opener = job.recipe.x, chain.modality
+    """A cue sees the picture that x does: its source, track and rate, unless it gives its own.
+
+    With no modality and no step that reads the signal, it goes on from x's cached first step.
+    """
+    x, opener, steps = job.recipe.x, chain.modality, chain.steps
     if chain.source:
         return chain
+    if opener is None and all(isinstance(step, corrkit.StreamStep) for step in steps):
+        steps = (*x.steps[:1], *steps)
     if opener and x.modality and opener.name == x.modality.name:
         given = opener.model_dump(exclude_unset=True, exclude_none=True)
         opener = x.modality.model_copy(update={key: getattr(opener, key) for key in given})
-    return Chain(modality=opener or x.modality, steps=chain.steps, source=x.source)
+    return Chain(modality=opener or x.modality, steps=steps, source=x.source)
 
 
 def _frame_near(video: corrkit.Signal, time: float) -> xr.DataArray:

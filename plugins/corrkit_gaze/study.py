@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,13 @@ _WRITTEN = ".corrkit-gaze"  # lists the files here that may be replaced
 _HEADINGS = {"sauc": "sAUC", "cc": "CC", "nss": "NSS"}
 
 
+def _is_video(file: Path) -> bool:
+    try:
+        return corrkit.modality_for(str(file)).name == "video"
+    except InputError:
+        return False
+
+
 def clips_in(data: Path) -> dict[Path, Path]:
     """Each recording of a data set, with its fixations."""
     if not data.is_dir():
@@ -32,9 +40,7 @@ def clips_in(data: Path) -> dict[Path, Path]:
     if data.parent.name == "video_frames":
         place, recordings = data.parents[1], sorted(data.glob("[!.]*/"))
     else:
-        others = (".csv", ".json", ".md", ".txt", ".wav")
-        files = (file for file in sorted(data.glob("[!.]*")) if file.is_file())
-        place, recordings = data, [file for file in files if file.suffix.lower() not in others]
+        place, recordings = data, list(filter(_is_video, sorted(data.glob("[!.]*"))))
     clips = {clip: found for clip in recordings if (found := find_fixations(place, clip))}
     if not clips:
         raise UsageError(
@@ -62,7 +68,7 @@ class Study:
     ) -> Study:
         """Read all the fixations, so that a bad file is named before any long work."""
         study = cls({}, out.expanduser(), control, workers, same_clip)
-        for clip, file in clips_in(data.expanduser().resolve()).items():
+        for clip, file in clips_in(Path(os.path.abspath(data.expanduser()))).items():
             try:
                 video = corrkit.modality("video").open(str(clip))
                 study.fixations[str(clip)] = read_fixations(file, video)
