@@ -6,9 +6,13 @@ import numpy as np
 from pydantic import Field
 
 from corrkit import Array, Side
-from corrkit.kernels import KernelMeasure
-from corrkit.kernels.canonical import LinearMeasure, kernel_correlations, whitened_kernels
-from corrkit.kernels.factored import SpectralMeasure
+from corrkit.kernels import (
+    KernelMeasure,
+    LinearMeasure,
+    SpectralMeasure,
+    kernel_correlations,
+    whitened_kernels,
+)
 
 
 class _Largest(SpectralMeasure):

@@ -6,9 +6,7 @@ import numpy as np
 from pydantic import Field, PositiveFloat
 
 from corrkit import Array, Side, batches
-from corrkit.kernels import Kernels
-from corrkit.kernels.canonical import kernel_correlations
-from corrkit.kernels.factored import singular_triples
+from corrkit.kernels import Kernels, kernel_correlations, singular_triples
 from corrkit_cca.cca import Kcca
 
 _FAINTEST = 3e-3  # a weaker correlation is rounding, and its direction arbitrary

@@ -6,8 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from corrkit import Array, Side
-from corrkit.kernels.algebra import ALMOST_ONE
-from corrkit.kernels.canonical import LinearMeasure
+from corrkit.kernels import ALMOST_ONE, LinearMeasure
 
 
 def normal_scores(windows: Array) -> Array:

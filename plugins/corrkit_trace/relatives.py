@@ -3,8 +3,7 @@
 import numpy as np
 
 from corrkit import Array, Side
-from corrkit.kernels import KernelMeasure, Kernels
-from corrkit.kernels.factored import SpectralMeasure
+from corrkit.kernels import KernelMeasure, Kernels, SpectralMeasure
 from corrkit_trace.trace import RowByRow, row_normalized
 
 

@@ -7,8 +7,7 @@ import numpy as np
 from pydantic import Field, PositiveFloat
 
 from corrkit import Array, Side, batches, windows_of
-from corrkit.kernels import Kernels
-from corrkit.kernels.factored import FactoredMeasure
+from corrkit.kernels import FactoredMeasure, Kernels
 from corrkit_trace.trace import RowByRow, Trace, TraceSettings
 
 

@@ -1,14 +1,19 @@
 """The measures against other libraries, in float64."""
 
-import dcor
+from unittest import mock
+
 import numpy as np
 import pytest
 from cca_zoo.linear import CCA, RidgeCCA
 from cca_zoo.nonparametric import KCCA
-from hyppo.independence import Hsic
 from scipy.spatial.distance import cdist
 
 import corrkit
+
+# Compiling these two takes half a minute, and their code runs as plain Python too.
+with mock.patch("numba.config.DISABLE_JIT", True), mock.patch("numba.guvectorize"):
+    import dcor
+    from hyppo.independence import Hsic
 
 EPSILON = (26.0, 64.0)
 CELLS = 5
@@ -48,15 +53,13 @@ def test_hsic(sides):
 
 @pytest.mark.parametrize("unbiased", [False, True])
 def test_normalized_hsic(sides, unbiased):
-    x, y = sides
-    y = y + np.tile(x, 3)[:, None, :32]  # hyppo gives 0 for anything below 0
-
-    def square_of_hyppo(x, y):
+    def hyppo(x, y):
         peer = Hsic(gamma=1.0, bias=not unbiased)
-        return peer.statistic(x / EPSILON[0] ** 0.5, y / EPSILON[1] ** 0.5) ** 2
+        value = peer.statistic(x / EPSILON[0] ** 0.5, y / EPSILON[1] ** 0.5)
+        return value if unbiased else value**2
 
     parameters = {"bandwidth": EPSILON, "normalized": True, "unbiased": unbiased}
-    assert_agrees(square_of_hyppo, x, y, "hsic", **parameters)
+    assert_agrees(hyppo, *sides, "hsic", **parameters)
 
 
 def test_distance_correlation(sides):
