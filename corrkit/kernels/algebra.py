@@ -4,11 +4,13 @@ Each array here is (items, WIDTH), and an argument such as ``a, i`` means the it
 `i` on. A symmetric matrix holds its lower triangle, row after row.
 """
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, cast
 
 import numpy as np
+from numba.extending import register_jitable
 
-from corrkit.compiled import jit
+from corrkit.compiled import Function, jit
 from corrkit.interfaces.component import Array
 from corrkit.kernels.vectors import WIDTH, at, if_positive, put, root, zero
 
@@ -16,6 +18,9 @@ ALMOST_ONE = 1 - 1e-12
 """Multiplies squared correlations, so that a perfect one carries finite information."""
 
 _STEPS_PER_CHECK = 4
+
+# These loops are so short that counting references to their arrays would cost more than they do.
+_inner = cast("Callable[[Function], Function]", register_jitable(_nrt=False, error_model="numpy"))
 
 
 @jit
@@ -26,12 +31,12 @@ def _blank(items: int, like: Array) -> Array:
     return memory[skip : skip + items * WIDTH].reshape(items, WIDTH)
 
 
-@jit
+@_inner
 def _row(n: int) -> int:
     return n * (n + 1) >> 1
 
 
-@jit
+@_inner
 def _dot(a: Array, i: int, b: Array, j: int, count: int) -> Any:
     even = odd = zero(a)  # two sums, so that neither waits for the other
     for k in range(0, count - 1, 2):
@@ -42,13 +47,13 @@ def _dot(a: Array, i: int, b: Array, j: int, count: int) -> Any:
     return even + odd
 
 
-@jit
+@_inner
 def _add(a: Array, i: int, times: Any, b: Array, j: int, count: int) -> None:
     for k in range(count):
         put(a, i + k, at(a, i + k) + times * at(b, j + k))
 
 
-@jit
+@_inner
 def _normalise(a: Array, i: int, count: int, least: Any) -> Any:
     """Scale to length one, or to zero if no longer than `least`; return the length kept."""
     length = root(_dot(a, i, a, i, count))
@@ -58,7 +63,7 @@ def _normalise(a: Array, i: int, count: int, least: Any) -> Any:
     return if_positive(scale, length, 0.0)
 
 
-@jit
+@_inner
 def _multiply(shared: Array, a: Array, i: int, out: Array, j: int, stride: int) -> None:
     """Multiply by a plain matrix that all lanes share, four rows at a time."""
     last, columns = len(shared) - 1, shared.shape[1]
@@ -77,14 +82,14 @@ def _multiply(shared: Array, a: Array, i: int, out: Array, j: int, stride: int) 
         put(out, j + r3 * stride, s3)
 
 
-@jit
+@_inner
 def _gram(a: Array, rows: int, columns: int, out: Array) -> None:
     for n in range(rows):
         for m in range(n + 1):
             put(out, _row(n) + m, _dot(a, n * columns, a, m * columns, columns))
 
 
-@jit
+@_inner
 def _divide(factor: Array, size: int, a: Array, i: int) -> None:
     """Solve L z = a in place, for a factor from `_cholesky`."""
     for n in range(size):
@@ -92,7 +97,7 @@ def _divide(factor: Array, size: int, a: Array, i: int) -> None:
         put(a, i + n, (at(a, i + n) - _dot(factor, row, a, i, n)) * at(factor, row + n))
 
 
-@jit
+@_inner
 def _cholesky(matrix: Array, size: int) -> None:
     """Overwrite a positive matrix with its factor L, whose diagonal is kept inverted."""
     for n in range(size):
@@ -102,7 +107,7 @@ def _cholesky(matrix: Array, size: int) -> None:
         put(matrix, row + n, 1.0 / root(if_positive(pivot - 1e-12, pivot, 1e-12)))
 
 
-@jit
+@_inner
 def _smooth(factor: Array, size: int, a: Array, out: Array) -> None:
     """Set `out` to a - (L Lᵀ)⁻¹ a."""
     for n in range(size):
@@ -114,7 +119,7 @@ def _smooth(factor: Array, size: int, a: Array, out: Array) -> None:
         put(out, n, at(a, n) - solved)
 
 
-@jit
+@_inner
 def _top_of_tridiagonal(main: Array, beside: Array, size: int, pivots: Array, out: Array) -> Any:
     """The largest eigenvalue, by bisection; its eigenvector, by inverse iteration, goes to `out`."""
     precision = np.finfo(main.dtype)
@@ -147,7 +152,7 @@ def _top_of_tridiagonal(main: Array, beside: Array, size: int, pivots: Array, ou
     return low
 
 
-@jit
+@_inner
 def _remove(basis: Array, size: int, target: int, first: int) -> None:
     """Make one row of a basis orthogonal to the rows from `first` up to it."""
     for k in range(first, target):
@@ -205,18 +210,14 @@ def _lanczos(
 
 
 @jit
-def gather(windows: Array, first: int, out: Array) -> None:
-    """Lay `WIDTH` of (windows, frames, cells, feature), from the `first` on, in `out`.
-
-    Each is taken less its first frame, which leaves a constant feature exactly zero.
-    """
-    count, size, cells, features = windows.shape
+def gather(frames: Array, first: int, out: Array) -> None:
+    """Copy frames (frames, lanes, feature), from the `first` lane on, to (feature, frames, WIDTH)."""
+    size, lanes, features = frames.shape
     for n in range(size):
-        for lane in range(min(WIDTH, count * cells - first)):
-            w, c = (0, first + lane) if count == 1 else divmod(first + lane, cells)
-            frame, origin = windows[w, n, c], windows[w, 0, c]
-            for f in range(features):
-                out[f, n, lane] = frame[f] - origin[f]
+        some = frames[n, first:]
+        for f in range(features):
+            for lane in range(min(WIDTH, lanes - first)):
+                out[f, n, lane] = some[lane, f]
 
 
 @jit
@@ -229,12 +230,12 @@ def linear_tile(data: Array, ridge: float, ones: Array, starts: Array, out: Arra
     _, rank, size = ones.shape
     features = len(data) // size
     for f in range(features):
-        total = zero(data)
+        total, origin = zero(data), at(data, f * size)  # a constant must become exactly zero
         for n in range(f * size, (f + 1) * size):
-            total += at(data, n)
+            total += at(data, n) - origin
         mean = total / size
         for n in range(f * size, (f + 1) * size):
-            put(data, n, at(data, n) - mean)
+            put(data, n, at(data, n) - origin - mean)
         _normalise(data, f * size, size, zero(data))
     factor = _blank(_row(features), data)
     _gram(data, features, size, factor)

@@ -86,13 +86,13 @@ class LinearMeasure(SpectralMeasure):
         ridge, lanes, rank = self.ridge(windows), len(windows) * cells, ones.shape[1]
         dtype = windows.dtype if ridge >= _SMALL_RIDGE else np.dtype(np.float64)
         ones, starts = np.ascontiguousarray(ones, dtype), _starts(count, rank)
-        windows = windows.astype(dtype, copy=False)
+        frames = windows.swapaxes(0, 1).reshape(size, lanes, features)
         tile = aligned((features, size, WIDTH), dtype)
         out = np.empty((-(-lanes // WIDTH), len(ones), len(starts) or rank, WIDTH), dtype)
         for index, values in enumerate(out):
             if (index + 1) * WIDTH > lanes:
                 tile[:] = 0
-            algebra.gather(windows, index * WIDTH, tile)
+            algebra.gather(frames, index * WIDTH, tile)
             pivot = algebra.linear_tile(tile.reshape(-1, WIDTH), ridge, ones, starts, values)
             if pivot < _SMALL_PIVOT:  # features that depend on one another need the SVD
                 return None

@@ -68,12 +68,16 @@ class Hsic(InnerProductMeasure):
         return score.clip(-1, 1)
 
     def _criterion(self, cross: Array, a: Array, b: Array, rows: Array, n: int) -> Array:
-        if not self.unbiased:
-            biased: Array = (cross - 2 * rows / n + a * b / n**2) / n**2
-            return biased
-        if self.gaussian:  # leave out the diagonal of ones
+        if self.unbiased and self.gaussian:  # leave out the diagonal of ones
             cross, rows, a, b = cross - n, rows - a - b + n, a - n, b - n
-        score: Array = (cross - 2 * rows / (n - 2) + a * b / ((n - 1) * (n - 2))) / (n * (n - 3))
+        # (cross - 2 rows / n + a b / n²) / n², with smaller counts if unbiased. In place, because
+        # fresh arrays would cost a tenth of the whole update.
+        score: Array = a * b
+        score *= 0.5 / (n - 1 if self.unbiased else n)
+        score -= rows
+        score *= 2 / (n - 2 if self.unbiased else n)
+        score += cross
+        score *= 1 / (n * (n - 3 if self.unbiased else n))
         return score
 
 
