@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from typing import ClassVar, Literal
 
@@ -15,6 +16,8 @@ from corrkit_media.pixels import grid_of, longest_hold, on_grid
 
 _BINOMIAL = np.array([1, 2, 1], np.float32)
 _BLUR_GAIN = 16
+_REPEATS = 2  # the most in a row
+_REPEAT_CHANGE = 0.05  # of the squared change around it
 _CUT_LIKENESS = 0.6  # frames that correlate less than this, seen coarsely, lie across a cut
 _CUT_CHANGE = 12.0  # and differ by more grey levels than this
 
@@ -70,11 +73,27 @@ def _across_a_cut(before: Array, after: Array) -> bool:
     return not (a.std() and b.std() and np.corrcoef(a.ravel(), b.ravel())[0, 1] > _CUT_LIKENESS)
 
 
+def _fresh_frames(images: Array, times: Array, sample_step: float) -> Array:
+    """The frames that do not merely repeat the one before, as a change of frame rate leaves them.
+
+    A repeat changes far less than frames just before it and just after it both do.
+    """
+    change = np.array([0.0, *(cv2.norm(a, b, cv2.NORM_L2SQR) for a, b in itertools.pairwise(images))])
+    change[1:] *= np.diff(times) < 1.5 * sample_step
+    before, after = np.zeros((2, len(change)))
+    for k in range(1, min(_REPEATS + 1, len(times))):
+        near = times[k:] - times[:-k] < (_REPEATS + 0.5) * sample_step
+        before[k:] = np.maximum(before[k:], change[:-k] * near)
+        after[:-k] = np.maximum(after[:-k], change[k:] * near)
+    follows = np.diff(times, prepend=-np.inf) < 1.5 * sample_step
+    return np.flatnonzero(~(follows & (change < _REPEAT_CHANGE * np.minimum(before, after))))
+
+
 class Motion(FeatureExtractor):
     """How far each block moves during a tick, in pixels: (time, y, x, feature) of right and down.
 
-    Motion between two frames is spread over the time between them, so dropped frames and
-    changing rates do no harm. Across a cut there is none.
+    Motion between two frames is spread over the time between them, so dropped frames, repeated
+    ones and changing rates do no harm. Across a cut there is none.
     """
 
     name = "motion"
@@ -90,7 +109,7 @@ class Motion(FeatureExtractor):
     )
 
     def context(self, step: float, sample_step: float) -> tuple[float, float]:
-        reach = step / 2 + longest_hold(step, sample_step)
+        reach = step / 2 + longest_hold(step, sample_step) + (_REPEATS + 1.5) * sample_step
         return reach, reach
 
     def extract(self, block: xr.DataArray, clock: Clock) -> xr.DataArray:
@@ -99,24 +118,23 @@ class Motion(FeatureExtractor):
                 f"motion takes grey pictures, but the samples have the dims {block.dims}"
             )
         grid = grid_of(block, self.block)
-        times, images = block["time"].to_numpy(), block.to_numpy()
-        hold, edges = (
-            longest_hold(clock.step, 1 / block.attrs["rate"]),
-            clock.times - clock.step / 2,
-        )
-        between = self._between(images, grid)
+        images, sample_step = block.to_numpy(), 1 / block.attrs["rate"]
+        hold, edges = longest_hold(clock.step, sample_step), clock.times - clock.step / 2
+        fresh = _fresh_frames(images, block["time"].to_numpy(), sample_step)
+        times, pictures = block["time"].to_numpy()[fresh], [images[index] for index in fresh]
+        between = self._between(pictures, grid)
         motion = np.zeros((len(clock), *grid, 2), np.float32)
         begins, ends = times[:-1, None], times[1:, None]
         overlap = np.minimum(ends, edges + clock.step) - np.maximum(begins, edges)
         shares = (overlap / (ends - begins)).round(4).clip(0) * (ends - begins <= hold)
         for pair in np.flatnonzero(shares.any(axis=1)):
-            if not _across_a_cut(images[pair], images[pair + 1]):
+            if not _across_a_cut(pictures[pair], pictures[pair + 1]):
                 moved = between(int(pair))
                 for tick in np.flatnonzero(shares[pair]):
                     motion[tick] += np.float32(shares[pair, tick]) * moved
         return on_grid(motion, block, self.block)
 
-    def _between(self, images: Array, grid: tuple[int, int]) -> Callable[[int], Array]:
+    def _between(self, images: list[Array], grid: tuple[int, int]) -> Callable[[int], Array]:
         """A function from a frame's index to the block motion between it and the next."""
         rows, columns = grid
         blurred: dict[int, Array] = {}
