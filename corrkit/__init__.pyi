@@ -45,6 +45,7 @@ from .job import modality_for as modality_for
 from .pictures import paint as paint
 from .pictures import paint_frames as paint_frames
 from .recipes.loading import load_recipe as load_recipe
+from .recipes.loading import load_recipes as load_recipes
 from .recipes.model import Chain as Chain
 from .recipes.model import Recipe as Recipe
 from .registry import register as register

@@ -136,14 +136,15 @@ class Pair:
             )
             raise InputError(f"the recording is too short: {have}, and at least {need} are needed")
 
-    def calibration(self, measure: CorrespondenceMeasure) -> engine.Task[Scorer]:
+    def calibration(self, measure: CorrespondenceMeasure, window: int) -> engine.Task[Scorer]:
         """The task that makes the measure ready for this pair."""
+        measure = measure.for_window(window)
         if measure.state and max(map(len, measure.state.values())) not in (1, self.cells.size):
             raise UsageError("the measure was calibrated on another number of cells")
         rows = sample_rows(len(self), self.frame_bytes) if measure.needs_calibration else []
         x, y = ([v.variable[some] for some in rows] for v in (self.x, self.y))
         return functools.partial(Scorer.calibrated, measure, self.cells, x, y)
 
-    def scorer(self, measure: CorrespondenceMeasure) -> Scorer:
+    def scorer(self, measure: CorrespondenceMeasure, window: int) -> Scorer:
         """The measure, made ready now."""
-        return next(engine.gather([self.calibration(measure)]))
+        return next(engine.gather([self.calibration(measure, window)]))

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterator
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 from pydantic import BaseModel
@@ -79,7 +80,7 @@ def _code_digest(cls: type) -> str:
 
 
 def _defined_beside(value: Any, cls: type) -> bool:
-    return hasattr(value, "__code__") and getattr(value, "__module__", None) == cls.__module__
+    return isinstance(value, FunctionType) and value.__module__ == cls.__module__
 
 
 def code_of(*values: Any) -> list[Any]:

@@ -75,7 +75,11 @@ def _window_scores(pair: Pair, measure: CorrespondenceMeasure, window: int) -> x
         return xr.concat(scores, dim, coords="minimal", compat="override")
 
     lazy = pair.x.chunks is not None or pair.y.chunks is not None
-    scorer = engine.lazy_task(pair.calibration(measure)) if lazy else pair.scorer(measure)
+    scorer = (
+        engine.lazy_task(pair.calibration(measure, window))
+        if lazy
+        else pair.scorer(measure, window)
+    )
     count = len(pair) - window + 1
     tiny = count * pair.cells.size * window < 1 << 22
     blocks = (
@@ -128,7 +132,7 @@ def window_scores(
     pair.require(size)
     clock = replace(pair.clock, origin=window_centres(pair.times[:size], size)[0])
     sides = pair.x.variable, pair.y.variable
-    compute = functools.partial(_slide_rows, pair.scorer(chosen), *sides, size)
+    compute = functools.partial(_slide_rows, pair.scorer(chosen, size), *sides, size)
     return lazy_stream(compute, clock[: len(pair) - size + 1], _blank_frame(pair))
 
 
@@ -166,5 +170,5 @@ def frame_scores(
     pair.require(chosen.shortest_window)
     size = min(len(pair), window_frames(window, pair.step, chosen))
     sides = pair.x.variable, pair.y.variable
-    compute = functools.partial(_contribution_rows, pair.scorer(chosen), *sides, size)
+    compute = functools.partial(_contribution_rows, pair.scorer(chosen, size), *sides, size)
     return lazy_stream(compute, pair.clock, _blank_frame(pair))

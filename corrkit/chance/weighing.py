@@ -71,7 +71,7 @@ def significance(
     pair.require(max(chosen.shortest_window, 4))
     max_lag = min(frames(settings.max_lag, pair.step), (len(pair) - 1) // 2 - 1)
     plan = Plan.of(pair, size, chosen.shortest_window, max_lag)
-    scorer = pair.scorer(chosen)
+    scorer = pair.scorer(chosen, plan.window)
     scanned = scan(pair, scorer, plan, settings, checkpoint)
     if not scanned.counts[:, plan.zero - max_lag : plan.zero + max_lag + 1].any():
         raise InputError(f"no window of {plan.window} frames is free of missing values")

@@ -70,6 +70,10 @@ class CorrespondenceMeasure(Component):
         """Whether the core must still make a calibration pass for this measure."""
         return type(self).calibrate is not CorrespondenceMeasure.calibrate and not self.state
 
+    def for_window(self, window: int) -> Self:
+        """This measure, told before it is calibrated how many frames its windows will hold."""
+        return self
+
     def for_cells(self, cells: slice) -> Self:
         """This measure with the calibration of some cells only."""
         if not self.state:

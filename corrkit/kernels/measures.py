@@ -19,6 +19,7 @@ from corrkit.interfaces.measure import (
 from corrkit.kernels.matrices import Kernels, WindowRule, mean_squared_distance, sharpness_of
 from corrkit.kernels.sliding import LANES, SlidingSums, Sums
 
+_FOLDS = 16  # the fewest lanes that fill a vector
 _HELD_VALUES = 1 << 24  # embeddings that a scan keeps at once
 
 
@@ -147,9 +148,9 @@ class InnerProductMeasure(KernelMeasure):
     def slide(self, x: Array, y: Array, window: int) -> Array:
         if not self._slides:
             return super().slide(x, y, window)
-        if max(x.shape[1], y.shape[1]) < LANES // 4 and len(x) > LANES * window // 4:
+        if max(x.shape[1], y.shape[1]) < _FOLDS and len(x) > 2 * _FOLDS * window:
             return np.hstack([p._slide_folded(a, b, window) for p, a, b in self._tiles(x, y, 1)])
-        x, y = np.require(x, requirements="CW"), np.require(y, requirements="CW")
+        x, y = np.require(x, requirements=["C", "W"]), np.require(y, requirements=["C", "W"])
         scores = [
             part._sliding(a[0], b[0], window).scores(x, y, tile * LANES)[window - 1 :]
             for tile, (part, a, b) in enumerate(self._tiles(x, y, LANES))
@@ -175,8 +176,9 @@ class InnerProductMeasure(KernelMeasure):
     def _slide_folded(self, x: Array, y: Array, window: int) -> Array:
         """Slide one cell with stretches of its time laid side by side as lanes."""
         count = len(x) - window + 1
-        each = -(-count // LANES)
-        rows = np.arange(each + window - 1)[:, None] + each * np.arange(LANES)
+        lanes = LANES if count > 4 * LANES * window else _FOLDS
+        each = -(-count // lanes)
+        rows = np.arange(each + window - 1)[:, None] + each * np.arange(lanes)
         a, b = (values[:, 0].take(rows, axis=0, mode="clip") for values in (x, y))
         scores = self._sliding(a[0], b[0], window).scores(a, b)[window - 1 :]
         return scores.T.reshape(-1, 1)[:count].astype(x.dtype)
