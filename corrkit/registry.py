@@ -5,9 +5,9 @@ from __future__ import annotations
 import functools
 import pkgutil
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from importlib.metadata import entry_points
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, get_args, overload
 
 import pluggy
 
@@ -23,11 +23,15 @@ ComponentClass = TypeVar("ComponentClass", bound="type[Component]")
 _IN_PROCESS = "corrkit.register"
 
 
+def _disputed(kind: str, name: str, claimants: Iterable[str]) -> UsageError:
+    return UsageError(f"the {kind} {name!r} is claimed by both {' and '.join(claimants)}")
+
+
 class Registry:
     """The entries of all plugins, with the plugin that made each claim."""
 
     def __init__(self) -> None:
-        self.commands: list[Callable[..., None]] = []
+        self.commands: dict[str, dict[str, Callable[..., None]]] = defaultdict(dict)
         self.failures: dict[str, str] = {}
         self._claims: dict[tuple[Kind, str], dict[str, Entry]] = defaultdict(dict)
 
@@ -40,11 +44,26 @@ class Registry:
             manager.register(load(), name)
             manager.check_pending()
             entries = [entry for some in manager.hook.register_components() for entry in some]
-            self.commands += [call for some in manager.hook.register_commands() for call in some]
-            for entry in entries:
-                self.add(entry, name)
+            commands = [call for some in manager.hook.register_commands() for call in some]
+            if odd := {entry.kind for entry in entries} - set(get_args(Kind)):
+                raise UsageError(f"unknown kind {min(odd)!r}; {suggest(min(odd), get_args(Kind))}")
         except Exception as error:
             self.failures[name] = f"{type(error).__name__}: {error}"
+            return
+        for entry in entries:
+            self.add(entry, name)
+        for command in commands:
+            self.add_command(command, name)
+
+    def add_command(self, command: Callable[..., None], plugin: str) -> None:
+        """Record a claim to the subcommand that has this function's name."""
+        self.commands[command.__name__.replace("_", "-")][plugin] = command
+
+    def command(self, name: str) -> Callable[..., None]:
+        """The one subcommand with this name."""
+        if len(claims := self.commands[name]) > 1:
+            raise _disputed("command", name, claims)
+        return next(iter(claims.values()))
 
     def add(self, entry: Entry, plugin: str) -> None:
         """Record a claim; a plugin's later claim to a name replaces its earlier one."""
@@ -58,6 +77,10 @@ class Registry:
         """Every claim of one kind, disputed or not."""
         return [e for name in self.names(kind) for e in self._claims[kind, name].values()]
 
+    def claimants(self, kind: Kind, name: str) -> list[str]:
+        """The plugins that claim a name."""
+        return list(self._claims.get((kind, name), ()))
+
     def registered(self) -> list[Entry]:
         """What `register` added in this process."""
         return [claims[_IN_PROCESS] for claims in self._claims.values() if _IN_PROCESS in claims]
@@ -69,16 +92,20 @@ class Registry:
             broken = "".join(f" (plugin {p} failed to load: {e})" for p, e in self.failures.items())
             raise UsageError(f"unknown {kind} {name!r}; {suggest(name, self.names(kind))}{broken}")
         if len(claims) > 1:
-            raise UsageError(f"the {kind} {name!r} is claimed by both {' and '.join(claims)}")
+            raise _disputed(kind, name, claims)
         return next(iter(claims.values()))
 
     def load(self, kind: Kind, name: str) -> Any:
         """Import the class with this name."""
         target = self.entry(kind, name).target
         try:
-            return pkgutil.resolve_name(target) if isinstance(target, str) else target
+            found = pkgutil.resolve_name(target) if isinstance(target, str) else target
         except Exception as error:
             raise UsageError(f"the {kind} {name!r} ({target}) failed to load: {error}") from error
+        # Results and caches record the class's own name, and must lead back to the same class.
+        if (getattr(found, "kind", None), getattr(found, "name", None)) != (kind, name):
+            raise UsageError(f'{target} must be a class of the kind {kind} with `name = "{name}"`')
+        return found
 
 
 @functools.cache
@@ -96,13 +123,27 @@ def restore(registered: list[Entry]) -> None:
         installed().add(entry, _IN_PROCESS)
 
 
-def register(component: ComponentClass, suffixes: tuple[str, ...] = ()) -> ComponentClass:
+@overload
+def register(component: ComponentClass, suffixes: Iterable[str] = ()) -> ComponentClass: ...
+@overload
+def register(*, suffixes: Iterable[str]) -> Callable[[ComponentClass], ComponentClass]: ...
+def register(component: Any = None, suffixes: Iterable[str] = ()) -> Any:
     """Make a class known by its `name`, with no packaging. Works as a decorator.
 
     Registering again replaces the earlier class, so a notebook cell can be run twice.
-    `suffixes` are the endings of the files that a modality opens, such as ``(".edf",)``.
+    `suffixes` are the endings of the files that a modality opens, such as ``[".edf"]``.
     """
-    if not hasattr(component, "name"):
+    if component is None:
+        return functools.partial(register, suffixes=suffixes)
+    if not (isinstance(component, type) and hasattr(component, "kind")):
+        raise UsageError("register takes the class of a modality, extractor, measure or head")
+    if not isinstance(name := getattr(component, "name", None), str):
         raise UsageError(f'{component.__name__} needs a name: add `name = "..."` to the class')
-    installed().add(Entry(component.kind, component.name, component, suffixes), _IN_PROCESS)
+    if lacking := sorted(getattr(component, "__abstractmethods__", ())):
+        raise UsageError(f"{component.__name__} must define {' and '.join(lacking)}")
+    if others := [p for p in installed().claimants(component.kind, name) if p != _IN_PROCESS]:
+        raise _disputed(component.kind, name, [*others, component.__name__])
+    endings = [suffixes] if isinstance(suffixes, str) else suffixes
+    dotted = tuple(f".{ending.lower().lstrip('.')}" for ending in endings)
+    installed().add(Entry(component.kind, name, component, dotted), _IN_PROCESS)
     return component

@@ -1,16 +1,22 @@
 """The ``corrkit`` command: the core's subcommands, and those that plugins bring."""
 
+import inspect
 import os
 import sys
+from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
+import corrkit
 from corrkit.cli import catalogue
+from corrkit.cli.catalogue import paragraph
 from corrkit.cli.options import Inputs, Request, head_command
 from corrkit.cli.words import say, size
-from corrkit.errors import CorrkitError, UsageError
+from corrkit.errors import CorrkitError, UsageError, suggest
 from corrkit.registry import installed
+
+_HELP = ["-h", "--help"]
 
 
 @head_command(None)
@@ -40,34 +46,36 @@ def cache(
     say(f"Cleared {held} from {chosen.root}" if clear else f"{chosen.root} holds {held}")
 
 
-def _version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
+def _overview() -> None:
+    """The top-level help. typer would be slow to build every option of every command first."""
+    print("Usage: corrkit COMMAND [ARGUMENTS]\n")
+    paragraph(corrkit.__doc__ or "")
+    print("\nCommands:")
+    commands = installed().commands
+    for name, claims in commands.items():
+        about = inspect.getdoc(next(iter(claims.values()))) or ""
+        start = f"  {name:<{max(map(len, commands))}}  "
+        paragraph(about.partition("\n\n")[0] or "(no description)", start)
+    print("\n`corrkit COMMAND --help` gives a command's options; `corrkit --version`, the version.")
 
+
+def _dispatch(arguments: list[str]) -> None:
+    registry, (name, *rest) = installed(), arguments or ["--help"]
+    for own in (run, catalogue.recipe, catalogue.plugins, catalogue.schema, cache):
+        registry.add_command(own, "corrkit")
+    if name in _HELP:
+        _overview()
+    elif name == "--version":
         say(f"corrkit {version('corrkit-multimodal')}")
-        raise typer.Exit
-
-
-def _about(
-    _: Annotated[
-        bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")
-    ] = False,
-) -> None:
-    """Find where, when and at what lag two signals share a source, and whether that beats chance."""
-
-
-def build_app() -> typer.Typer:
-    """The application, with every installed plugin's commands."""
-    app = typer.Typer(
-        callback=_about,
-        no_args_is_help=True,
-        add_completion=False,
-        pretty_exceptions_enable=False,
-        context_settings={"help_option_names": ["-h", "--help"]},
-    )
-    for command in (*installed().commands, run, catalogue.plugins, cache):
-        app.command()(command)
-    return app
+    elif name in registry.commands:
+        app = typer.Typer(
+            add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+        )
+        settings = {"help_option_names": _HELP, "max_content_width": 100}
+        app.command(name, context_settings=settings)(registry.command(name))
+        app(rest, prog_name=f"corrkit {name}")
+    else:
+        raise UsageError(f"unknown command {name!r}; {suggest(name, registry.commands)}")
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -76,8 +84,10 @@ def main(arguments: list[str] | None = None) -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     for plugin, cause in installed().failures.items():
         say(f"corrkit: the plugin {plugin} failed to load: {cause}", error=True)
+    given = sys.argv[1:] if arguments is None else arguments
     try:
-        build_app()(arguments, prog_name="corrkit")
+        _dispatch(given)
     except (CorrkitError, OSError) as error:
         say(f"corrkit: {error}", error=True)
         sys.exit(2 if isinstance(error, UsageError) else 1)
+    sys.exit(0 if given else 2)

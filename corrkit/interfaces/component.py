@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import os
+import re
+import reprlib
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Self, TypeVar
 
 from numpy.typing import NDArray
 from pydantic import (
+    AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     GetCoreSchemaHandler,
     PlainValidator,
@@ -29,14 +34,44 @@ State = dict[str, Array]
 Location = tuple[str | int, ...]
 Built = TypeVar("Built", bound="Component")
 
+_TYPE_NAME = re.compile(r"(constrained-)?(int|float|str|bool)|.*\[.*\]")
+_WANTED = {
+    kind: words
+    for words, kinds in {
+        "a list": "tuple_type list_type",
+        "a table": "model_type dict_type",
+        "a whole number": "int_type int_parsing int_from_float",
+        "a number": "float_type float_parsing",
+        "true or false": "bool_type bool_parsing",
+        "text": "string_type",
+    }.items()
+    for kind in kinds.split()
+}
+
 
 def _checked_span(value: Any) -> Any:
-    frames(value, step=1.0)
-    return value
+    if isinstance(value, bool):
+        raise UsageError("expected a number of frames, or a duration like '2s'")
+    if isinstance(value, str) and value.strip().isdecimal():
+        return int(value)
+    count = frames(value, step=1.0)
+    return value if isinstance(value, str) else count
 
 
 Length = Annotated[int | str, PlainValidator(_checked_span, json_schema_input_type=int | str)]
 """The type of a parameter that is a number of frames or a duration; see `corrkit.frames`."""
+
+
+class NamedFile(str):
+    """The value of a `FileName`, by which the reader of recipes tells it from other text."""
+
+
+def _as_text(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+FileName = Annotated[str, BeforeValidator(_as_text), AfterValidator(NamedFile)]
+"""The type of a parameter that is a path or URL. In a recipe file, a path starts beside it."""
 
 
 class Settings(BaseModel):
@@ -55,17 +90,34 @@ class Settings(BaseModel):
     def _refuse_unknown_keys(cls, given: Any) -> Any:
         for key in given if isinstance(given, Mapping) else ():
             if key not in cls.model_fields:
-                facts = {"key": key, "hint": suggest(key, cls.model_fields)}
+                facts = {"key": key, "hint": suggest(str(key), cls.model_fields)}
                 raise PydanticCustomError("unknown_key", "unknown key; {hint}", facts)
         return given
 
 
 def first_problem(error: ValidationError) -> tuple[Location, str]:
     """The place of a validation error, as keys and positions, and its cause in plain words."""
-    problem = error.errors()[0]
-    unknown = (problem["ctx"]["key"],) if problem["type"] == "unknown_key" else ()
-    message = problem["msg"].removeprefix("Value error, ")
-    return (*problem["loc"], *unknown), message[0].lower() + message[1:]
+    problems = error.errors()
+    first, keys = problems[0], _keys(problems[0]["loc"])
+    if first["type"] == "unknown_key":
+        return (*keys, first["ctx"]["key"]), first["msg"]
+    # A value that may have several types fails once for each.
+    alike = [problem for problem in problems if _keys(problem["loc"]) == keys]
+    wanted = [_WANTED.get(p["type"]) or p["msg"].partition("Input should be ")[2] for p in alike]
+    wanted = [re.sub("^(?=greater|less)", "a number ", words) for words in wanted]
+    if not all(wanted):
+        message = "it is missing" if first["type"] == "missing" else first["msg"]
+        message = message.removeprefix("Value error, ")
+        return keys, message[0].lower() + message[1:]
+    cause = f"expected {' or '.join(dict.fromkeys(wanted))}, not {reprlib.repr(first['input'])}"
+    words = re.findall("'([^']*)'", " ".join(wanted))
+    hint = suggest(first["input"], words) if isinstance(first["input"], str) else ""
+    return keys, f"{cause}; {hint}" if hint.endswith("?") else cause
+
+
+def _keys(location: Location) -> Location:
+    """A location without the names of the types that pydantic tried."""
+    return tuple(key for key in location if not _TYPE_NAME.fullmatch(str(key)))
 
 
 class Component(Settings):
@@ -113,8 +165,12 @@ def _from_description(interface: type[Built], given: Any) -> Built:
     if isinstance(given, interface):
         return given
     parameters = dict(given) if isinstance(given, Mapping) else {"name": given}
-    if not isinstance(name := parameters.pop("name", None), str):
-        raise UsageError(f"expected the name of a {interface.kind}, or a table with a name")
+    name = parameters.pop("name", None)
+    if isinstance(name, type) and issubclass(name, interface):
+        return name.model_validate(parameters)
+    if not isinstance(name, str):
+        hint = suggest("", installed().names(interface.kind))
+        raise UsageError(f"expected the {interface.kind}'s name, or a table with a name; {hint}")
     component: Built = installed().load(interface.kind, name).model_validate(parameters)
     return component
 

@@ -1,69 +1,170 @@
-"""Read a recipe from a name, a TOML file or a table."""
+"""Read recipes from a name, a TOML file or a table."""
 
 from __future__ import annotations
 
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
-from corrkit.errors import UsageError
-from corrkit.interfaces.component import first_problem
+from corrkit import sources
+from corrkit.errors import UsageError, suggest
+from corrkit.interfaces.component import Location, NamedFile, Settings, first_problem
 from corrkit.recipes.model import Recipe
-from corrkit.recipes.tables import Table, merged, with_setting
+from corrkit.recipes.places import Place
+from corrkit.recipes.sweeps import Choice, Option, choices_in, combinations, label_of
+from corrkit.recipes.tables import Change, Draft, changes_in, name_of, opened
 from corrkit.registry import installed
 
 RecipeSource = str | os.PathLike[str] | Mapping[str, Any] | Recipe
 
-
-def _file_of(name: str, beside: Path) -> Path:
-    if name in installed().names("recipe") or not (Path(name).suffix or (beside / name).is_file()):
-        return Path(str(installed().entry("recipe", name).target))
-    return beside / Path(name).expanduser()
+_KEYS = (*Recipe.model_fields, "extends", "sweep")
+_LARGEST = 1 << 20  # bytes
+_HEADS_OWN = "head", "search", "streams"
 
 
-def _read(file: Path, within: tuple[Path, ...]) -> Table:
-    if file.resolve() in within:
-        raise UsageError(f"{file}: the recipe extends itself")
+def _file_of(name: str | os.PathLike[str], beside: Path) -> Path:
+    """An installed recipe's name comes first, then a file with or without its suffix."""
+    file = beside / Path(name).expanduser()
+    if name not in installed().names("recipe"):
+        for candidate in (file, Path(f"{file}.toml")):
+            if candidate.exists() and not candidate.is_dir():
+                return candidate
+        if file.suffix or Path(name).name != name:
+            near = [other.name for other in file.parent.glob("*.toml")]
+            hint = f"; {suggest(file.name, near)}" if near else ""
+            raise UsageError(f"there is no recipe file {file}{hint}")
+    return Path(str(installed().entry("recipe", str(name)).target))
+
+
+def _read(file: Path, within: tuple[Path, ...]) -> list[Choice]:
     try:
-        table = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+        if file.stat().st_size > _LARGEST:
+            raise UsageError(f"{file}: a recipe is a TOML file of at most 1 MB")
+        text = file.read_text(encoding="utf-8-sig")
+        table = tomllib.loads(text)
     except OSError as error:
         raise UsageError(f"{file}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise UsageError(f"{file}: a recipe must be saved as UTF-8 text") from None
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"{file}: not valid TOML: {error}") from None
-    return _extended({"name": file.stem, **table}, file.parent, (*within, file.resolve()))
+    return _choices({"name": file.stem, **table}, Place(file, text), (*within, file.resolve()))
 
 
-def _extended(table: Table, beside: Path, within: tuple[Path, ...]) -> Table:
-    if (parent := table.pop("extends", None)) is None:
-        return table
-    whole: Table = merged(_read(_file_of(str(parent), beside), within), table)
-    return whole
+def _choices(table: Mapping[str, Any], place: Place, within: tuple[Path, ...]) -> list[Choice]:
+    """What the recipe extends, then its own keys, then its sweep: the later one holds."""
+    own = dict(table)
+    parent, sweep = own.pop("extends", None), own.pop("sweep", {})
+    inherited = [] if parent is None else _parent(parent, place.inside("extends"), within)
+    return [*inherited, _fixed(changes_in(own, place)), *choices_in(sweep, place.inside("sweep"))]
 
 
-def _table_of(source: RecipeSource) -> Table:
-    if isinstance(source, Recipe):
-        return source.describe()
-    if isinstance(source, Mapping):
-        return _extended(dict(source), Path(), ())
-    return _read(_file_of(os.fspath(source), Path()), ())
+def _parent(parent: Any, place: Place, within: tuple[Path, ...]) -> list[Choice]:
+    if isinstance(parent, Mapping | Recipe):
+        return _choices(opened(parent), place, within)
+    try:
+        if not isinstance(parent, str | os.PathLike):
+            raise UsageError("give the name of one recipe, or its file")
+        file = _file_of(parent, place.file.parent if place.file else Path())
+        if file.resolve() in within:
+            raise UsageError(f"{file} extends itself")
+    except UsageError as error:
+        raise place.error(("extends",), str(error)) from None
+    return _read(file, within)
 
 
-def _head_name(table: Table) -> Any:
-    head = table.get("head")
-    return head.get("name") if isinstance(head, dict) else head
+def _fixed(changes: Iterable[Change]) -> Choice:
+    return [Option(tuple(changes))]
+
+
+def _choices_of(source: RecipeSource) -> list[Choice]:
+    if isinstance(source, Mapping | Recipe):
+        return _choices(opened(source), Place(), ())
+    return _read(_file_of(source, Path()), ())
+
+
+def _settings_as_choices(settings: Mapping[str, Any]) -> list[Choice]:
+    swept = {key: value for key, value in settings.items() if key.partition(".")[0] == "sweep"}
+    plain = (Change(tuple(k.split(".")), v, Place()) for k, v in settings.items() if k not in swept)
+    sweeps = (v if k == "sweep" else {k.removeprefix("sweep."): v} for k, v in swept.items())
+    return [_fixed(plain), *(choice for s in sweeps for choice in choices_in(s, Place()))]
+
+
+def _drafted(options: Iterable[Option], draft: Draft | None = None) -> Draft:
+    draft = draft or Draft()
+    for option in options:
+        for change in option.changes:
+            draft.apply(change)
+    return draft
+
+
+def _under_default(options: tuple[Option, ...], default: tuple[Option, ...]) -> Draft:
+    """A command's own recipe supplies the head, and everything else unless steps are given."""
+    whole_chains = {("x",), ("y",), ("x", "steps"), ("y", "steps")}
+    alone = any(change.path in whole_chains for option in options for change in option.changes)
+    base = (c for option in default for c in option.changes if not alone or c.path[0] == "head")
+    draft, usual = _drafted([Option(tuple(base)), *options]), _drafted(default).table
+    if name_of(draft.table["head"]) != name_of(usual["head"]):
+        _drafted(_fixed(Change((k,), usual[k], Place()) for k in _HEADS_OWN if k in usual), draft)
+    return draft
+
+
+def _files_in(value: Any, location: Location = ()) -> Iterator[tuple[Location, str]]:
+    if isinstance(value, NamedFile):
+        yield location, value
+    elif isinstance(value, Settings | dict | tuple | list):
+        for key, item in (
+            enumerate(value) if isinstance(value, tuple | list) else dict(value).items()
+        ):
+            yield from _files_in(item, (*location, key))
+
+
+def _validated(draft: Draft, source: Place) -> Recipe:
+    """The recipe, with each file that a recipe file names found from that file's folder."""
+    try:
+        recipe = Recipe.model_validate(draft.table)
+    except ValidationError as error:
+        location, cause = first_problem(error)
+        place = draft.place_of(location) or source
+        if cause.startswith("unknown key") and len(location) == 1:
+            cause = f"unknown key; {suggest(str(location[0]), _KEYS)}"
+        elif cause.startswith("unknown key") and location[-1] in _KEYS and place.file:
+            cause = "unknown key here; a key of the whole recipe goes above the first [table]"
+        elif location == ("measure",) and isinstance(draft.table.get("measure"), list):
+            cause = 'to combine measures write { name = "sum", of = [...] }; to try each, a [sweep]'
+        raise place.error(location, cause) from None
+    moved = False
+    for location, name in _files_in(recipe):
+        if (at := draft.place_of(location)) and at.file and "://" not in name:
+            found = sources.absolute(at.file.parent / Path(name).expanduser())
+            draft.apply(Change(tuple(map(str, location)), found, at))
+            moved = True
+    return Recipe.model_validate(draft.table) if moved else recipe
 
 
 def load_recipes(
     source: RecipeSource, settings: Mapping[str, Any] | None = None, default: str | None = None
 ) -> list[Recipe]:
-    """Every recipe that a source stands for; the arguments are those of `load_recipe`."""
-    return [load_recipe(source, settings, default)]
+    """Every recipe of a sweep, each named for its values; the arguments are `load_recipe`'s."""
+    if isinstance(source, Recipe) and not settings and not default:
+        return [source]
+    own, late = _choices_of(source), _settings_as_choices(settings or {})
+    usual = next(combinations(_choices_of(default))) if default else None
+    file = None if isinstance(source, Mapping | Recipe) else Path(source)
+    recipes: dict[str, Recipe] = {}
+    for options in combinations([*own, *late]):
+        early = options[: len(own)]
+        draft = _under_default(early, usual) if usual else _drafted(early)
+        recipe = _validated(_drafted(options[len(own) :], draft), Place(file))
+        if label := label_of(options):
+            recipe = recipe.model_copy(update={"name": f"{recipe.name}[{label}]"})
+        if recipes.setdefault(recipe.name, recipe).describe() != recipe.describe():
+            raise UsageError(f"the sweep gives two recipes the name {recipe.name!r}")
+    return list(recipes.values())
 
 
 def load_recipe(
@@ -74,28 +175,14 @@ def load_recipe(
     Parameters
     ----------
     source : str, path, mapping or Recipe
-        The name of an installed recipe, a TOML file, or the same as a dictionary.
+        The name of an installed recipe, a TOML file, or the same as a dictionary, which may
+        hold component objects.
     settings : mapping, optional
         Changes by dotted key, such as ``{"window": "2s", "x.steps.motion.method": "dis"}``.
     default : str, optional
-        The recipe of the command in use. It supplies the head, and the chains if there are none.
+        The recipe of the command in use. It supplies the head, and the rest if no steps are given.
     """
-    if isinstance(source, Recipe) and not settings and not default:
-        return source
-    table = _table_of(source)
-    if default is not None:
-        base = _table_of(default)
-        if "x" not in table and "y" not in table:
-            table = merged(base, table)
-        if _head_name(table) is None:
-            table["head"] = merged(base["head"], table.get("head", {}))
-        elif _head_name(table) != _head_name(base):
-            table |= {key: base[key] for key in ("head", "search", "streams") if key in base}
-    for key, value in (settings or {}).items():
-        table = with_setting(table, key, value)
-    try:
-        return Recipe.model_validate(table)
-    except ValidationError as error:
-        place, cause = first_problem(error)
-        origin = source if isinstance(source, str | os.PathLike) else "recipe"
-        raise UsageError(f"{origin}: {'.'.join(map(str, place))}: {cause}") from None
+    first, *others = load_recipes(source, settings, default)
+    if others:
+        raise UsageError(f"this is a sweep of {1 + len(others)} recipes, and one is needed here")
+    return first

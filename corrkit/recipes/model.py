@@ -8,7 +8,7 @@ from pydantic import Field, PositiveFloat, model_validator
 
 from corrkit.chance.settings import Search
 from corrkit.features import split_chain
-from corrkit.interfaces.component import ByName, Length, Settings
+from corrkit.interfaces.component import ByName, FileName, Length, Settings
 from corrkit.interfaces.extractor import FeatureExtractor
 from corrkit.interfaces.head import Head
 from corrkit.interfaces.measure import CorrespondenceMeasure
@@ -24,7 +24,9 @@ class Chain(Settings):
     steps: tuple[Annotated[FeatureExtractor, ByName()], ...] = Field(
         default=(), description="The extractors, in order."
     )
-    source: str | None = Field(default=None, description="A file to read in place of the input.")
+    source: FileName | None = Field(
+        default=None, description="A file to read in place of the input."
+    )
 
     @model_validator(mode="after")
     def _signal_is_read_first(self) -> Self:
@@ -36,8 +38,8 @@ class Recipe(Settings):
     """The chains of both sides, the measure and its window, the test, and the head."""
 
     name: str = Field(default="recipe", description="Labels the results; the file's name if unset.")
-    x: Chain = Field(default_factory=Chain)
-    y: Chain = Field(default_factory=Chain)
+    x: Chain = Field(default_factory=Chain, description="The first side, such as the picture.")
+    y: Chain = Field(default_factory=Chain, description="The second side, such as the sound.")
     streams: dict[str, Chain] = Field(default={}, description="Further streams that a head uses.")
     rate: PositiveFloat | None = Field(
         default=None, description="Frames a second; by default, the slower side's rate."
@@ -45,10 +47,10 @@ class Recipe(Settings):
     max_rate: PositiveFloat | None = Field(
         default=None, description="Above this, take every second, third, ... frame."
     )
-    measure: Annotated[CorrespondenceMeasure, ByName()]
+    measure: Annotated[CorrespondenceMeasure, ByName()] = Field(description="What scores a window.")
     window: Length = Field(default=25, description="Frames, or a duration such as '2s'.")
-    search: Search = Field(default_factory=Search)
-    head: Annotated[Head, ByName()]
+    search: Search = Field(default_factory=Search, description="The lags, and the test.")
+    head: Annotated[Head, ByName()] = Field(description="What makes an answer of the scores.")
 
     @property
     def chains(self) -> list[Chain]:

@@ -1,29 +1,41 @@
-"""Edit a recipe while it is still plain tables: lay one over another, and set single keys."""
+"""A recipe before validation: plain tables, built up one change at a time."""
 
 from __future__ import annotations
 
-import copy
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from corrkit.errors import UsageError, suggest
+from corrkit.interfaces.component import Component, Location, Settings
+from corrkit.recipes.places import Place
 
 Table = dict[str, Any]
 
 
-def _as_table(component: Any) -> Any:
-    return {"name": component} if isinstance(component, str) else component
+@dataclass(frozen=True)
+class Change:
+    """A value for one key, and where it was written."""
+
+    path: tuple[str, ...]
+    value: Any
+    place: Place
 
 
-def merged(base: Any, changes: Any, top: bool = True) -> Any:
-    """Tables merge key by key; a list, or a component of another name, replaces the old one."""
-    if not isinstance(changes, Mapping) or not isinstance(base, Mapping | str):
-        return changes
-    base = _as_table(base)
-    if not top and changes.get("name", base.get("name")) != base.get("name"):
-        return changes
-    return {**base, **{key: merged(base.get(key), new, False) for key, new in changes.items()}}
+def changes_in(
+    table: Mapping[str, Any], place: Place, path: tuple[str, ...] = ()
+) -> Iterator[Change]:
+    """A change for each value of nested tables, whose outermost keys may be dotted.
+
+    A component's name comes before its parameters, since a new name discards the old ones.
+    """
+    for key in sorted(table, key=lambda key: key != "name"):
+        inner, value = (*path, key) if path else tuple(str(key).split(".")), table[key]
+        if isinstance(value, Mapping) and value:
+            yield from changes_in(value, place.inside(key), inner)
+        elif not isinstance(value, Mapping):
+            yield Change(inner, value, place.inside(key))
 
 
 def parse_setting(text: str) -> tuple[str, Any]:
@@ -31,40 +43,87 @@ def parse_setting(text: str) -> tuple[str, Any]:
 
     >>> parse_setting("measure.bandwidth=[1, 2.5]"), parse_setting("window=2s")
     (('measure.bandwidth', [1, 2.5]), ('window', '2s'))
+    >>> parse_setting("sweep.window=[2s, 50]")  # what a shell leaves of ["2s", 50]
+    ('sweep.window', ['2s', 50])
     """
     key, equals, value = (part.strip() for part in text.partition("="))
     if not key or not equals:
         raise UsageError(f"--set takes KEY=VALUE, such as window=2s, not {text!r}")
+    return key, _parsed(value)
+
+
+def _parsed(text: str) -> Any:
     try:
-        return key, tomllib.loads(f"value = {value}")["value"]
+        return tomllib.loads(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError:
-        return key, value
+        flat_list = text[:1] + text[-1:] == "[]" and not set(text[1:-1]) & set("[]{}")
+        return [_parsed(item.strip()) for item in text[1:-1].split(",")] if flat_list else text
 
 
-def with_setting(table: Table, key: str, value: Any) -> Table:
-    """A copy with one dotted key set. An item of a list goes by its position or by its name."""
-    result = copy.deepcopy(table)
-    *path, last = key.split(".")
-    place: Any = result
-    for part in path:
-        slot = _slot(place, part, key)
-        inner = place[slot] if isinstance(place, list) else place.get(slot, {})
-        place[slot] = inner = _as_table(inner)
-        if not isinstance(inner, dict | list):
-            raise UsageError(f"cannot set {key}: {part} is a single value, with no keys")
-        place = inner
-    place[_slot(place, last, key)] = value
-    return result
+def opened(value: Any) -> Any:
+    """A fresh table or list of a value's contents. A component's class stands as its name."""
+    if isinstance(value, Settings):
+        given = {key: item for key, item in value if key in value.model_fields_set}
+        return {"name": type(value), **given} if isinstance(value, Component) else given
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, list | tuple):
+        return list(value)
+    return {"name": value} if isinstance(value, str) else value
 
 
-def _slot(place: Table | list[Any], part: str, key: str) -> Any:
-    if isinstance(place, dict):
+def name_of(component: Any) -> str | None:
+    """The name of a component in any of its forms."""
+    table = opened(component)
+    name = table.get("name") if isinstance(table, dict) else None
+    name = getattr(name, "name", name)
+    return name if isinstance(name, str) else None
+
+
+@dataclass
+class Draft:
+    """The tables so far, and where each of their values came from."""
+
+    table: Table = field(default_factory=dict)
+    _history: list[tuple[Location, Place]] = field(default_factory=list)
+
+    def apply(self, change: Change) -> None:
+        """Set one key. An item of a list goes by its position or by its name."""
+        holder: Any = self.table
+        slots: list[str | int] = []
+        for part in change.path[:-1]:
+            slots.append(slot := _slot(holder, part, change))
+            inner = opened(holder[slot] if isinstance(holder, list) else holder.get(slot))
+            holder[slot] = holder = {} if inner is None else inner
+            if not isinstance(holder, dict | list):
+                raise change.place.error(change.path, f"{part} is a single value, with no keys")
+        last = _slot(holder, change.path[-1], change)
+        if slots and last == "name" and name_of(holder) not in (None, change.value):
+            holder.clear()
+        if not (slots and last == "name" and name_of(holder) == change.value):
+            holder[last] = change.value
+        self._history.append(((*slots, last), change.place))
+
+    def place_of(self, location: Location) -> Place | None:
+        """Where the value at a location, or else its name or any part of it, was last set."""
+        named = (*location, "name")
+        for path, place in reversed(self._history):
+            if named[: len(path)] == path:
+                return place.inside(*location[len(path) :])
+        for path, place in self._history:
+            if path[: len(location)] == location:
+                return replace(place, keys=place.keys[: len(location) - len(path)] or place.keys)
+        return None
+
+
+def _slot(holder: Table | list[Any], part: str, change: Change) -> str | int:
+    if isinstance(holder, dict):
         return part
-    if part.isdecimal() and int(part) < len(place):
+    if part.isdecimal() and int(part) < len(holder):
         return int(part)
-    names = [str(item.get("name")) if isinstance(item, dict) else str(item) for item in place]
+    names = [name_of(item) or str(index) for index, item in enumerate(holder)]
     if names.count(part) > 1:
-        raise UsageError(f"cannot set {key}: {part} occurs twice; give its position, from 0")
+        raise change.place.error(change.path, f"{part} occurs twice; give its position, from 0")
     if part not in names:
-        raise UsageError(f"cannot set {key}: the list has no {part!r}; {suggest(part, names)}")
+        raise change.place.error(change.path, f"the list has no {part!r}; {suggest(part, names)}")
     return names.index(part)
