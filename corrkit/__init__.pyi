@@ -22,6 +22,7 @@ from .hooks import hookimpl as hookimpl
 from .hooks import recipes_beside as recipes_beside
 from .interfaces.component import Array as Array
 from .interfaces.component import ByName as ByName
+from .interfaces.component import FileName as FileName
 from .interfaces.component import Length as Length
 from .interfaces.component import State as State
 from .interfaces.extractor import FeatureExtractor as FeatureExtractor

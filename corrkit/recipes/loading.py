@@ -104,9 +104,12 @@ def _drafted(options: Iterable[Option], draft: Draft | None = None) -> Draft:
 
 def _under_default(options: tuple[Option, ...], default: tuple[Option, ...]) -> Draft:
     """A command's own recipe supplies the head, and everything else unless steps are given."""
-    whole_chains = {("x",), ("y",), ("x", "steps"), ("y", "steps")}
-    alone = any(change.path in whole_chains for option in options for change in option.changes)
-    base = (c for option in default for c in option.changes if not alone or c.path[0] == "head")
+    paths = {change.path for option in options for change in option.changes}
+    own_head = bool(paths & {("head",), ("head", "name")})
+    own_chains = any(p[0] in ("x", "y") and (own_head or p[1:] in ((), ("steps",))) for p in paths)
+    base = [change for option in default for change in option.changes]
+    if own_chains:
+        base = [change for change in base if change.path[0] == "head" and not own_head]
     draft, usual = _drafted([Option(tuple(base)), *options]), _drafted(default).table
     if name_of(draft.table["head"]) != name_of(usual["head"]):
         _drafted(_fixed(Change((k,), usual[k], Place()) for k in _HEADS_OWN if k in usual), draft)

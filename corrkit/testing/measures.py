@@ -45,6 +45,7 @@ def check_measure(
     chosen = as_measure(measure).with_state({})
     check_component(chosen)
     size = window or max(16, chosen.shortest_window)
+    chosen = chosen.for_window(size)
     for cells in (3, 1), (1, 2), (2, 2):
         x, y = _related(2 * size + 5, cells, features)
         _check_methods(_calibrated(chosen, x, y), x, y, size, tolerance)

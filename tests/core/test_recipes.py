@@ -222,6 +222,7 @@ def test_a_command_lends_its_recipe_to_one_with_no_steps(base):
     assert (short.name, short.x.steps[0].block, short.y) == ("short", 7, usual.y)
     whole = load_recipe(base, default="sync")
     assert (whole.head, whole.search, whole.max_rate) == (usual.head, usual.search, None)
+    assert not load_recipe(child("head.overlay = true"), default="dov2018").head.raw
     assert load_recipe(base, default="localize").search == corrkit.Search()
 
 
