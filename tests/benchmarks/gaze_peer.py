@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -15,6 +16,7 @@ FRAMES, SHAPE = 60, (18, 32)
 
 
 def peer(folder):
+    sys.modules["pysaliency.external_models"] = mock.Mock()  # they need torch; the metrics do not
     import pysaliency
     from pysaliency import metrics
 
