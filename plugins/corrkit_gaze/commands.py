@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option
 
-from corrkit import UsageError, is_url
+import corrkit
 from corrkit.cli import Inputs, Request, head_command
 
 TABLE = [
@@ -52,10 +52,10 @@ def gaze(
     ] = False,
 ) -> Request:
     """Predict where viewers of a video look."""
-    if fixations and not is_url(fixations):
+    if fixations and not corrkit.is_url(fixations):
         fixations = str(Path(fixations).expanduser().absolute())
         if len(inputs) > 1 and Path(fixations).is_file():
-            raise UsageError(
+            raise corrkit.UsageError(
                 "for several inputs, --fixations must be a folder with a file for each"
             )
     return inputs, {"head.fixations": fixations, "y.source": audio, "head.overlay": overlay or None}

@@ -53,7 +53,7 @@ class Gaze(Head):
         default=0.02, description="Of every map, as a fraction of the longer side."
     )
     power: PositiveFloat = Field(default=1.0, description="Above 1, sharpens the result's peaks.")
-    fixations: str | None = Field(
+    fixations: corrkit.FileName | None = Field(
         default=None, description="A CSV file, or a folder that holds each recording's fixations."
     )
     overlay: bool = Field(default=False, description="Also write overlay.mp4.")

@@ -1,6 +1,6 @@
 """The gaze metrics against pysaliency's, which needs an environment of its own.
 
-uv venv peer && uv pip install --python peer pysaliency==0.2.22 "setuptools<81"
+uv venv peer && uv pip install --python peer pysaliency==0.2.22 "setuptools<81" "numpy<2"
 python tests/benchmarks/gaze_peer.py peer/bin/python
 """
 
