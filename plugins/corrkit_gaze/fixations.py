@@ -28,10 +28,11 @@ class Fixations:
     densities: tuple[Path, float] | None = None
     """The folder of the data set's own densities, and their frame rate."""
 
-    def during(self, start: float, stop: float) -> Fixations:
-        """Those that are under way at some time from `start` to `stop` inclusive."""
-        some = (self.start <= stop) & (start < self.end)
-        return Fixations(*(v[some] for v in (self.start, self.end, self.x, self.y)), self.densities)
+    def during(self, first: float, last: float) -> Fixations:
+        """Those that are under way at some time from `first` to `last` inclusive."""
+        some = (self.start <= last) & (first < self.end)
+        start, end, x, y = (v[some] for v in (self.start, self.end, self.x, self.y))
+        return Fixations(start, end, x, y, self.densities)
 
     def counts(self, shape: tuple[int, ...]) -> Array:
         """How many lie in each cell of a grid."""
@@ -109,7 +110,7 @@ def _from_table(file: Path, video: Signal) -> Fixations:
     if any(list(table).count(name) != 1 for name in names):
         raise InputError(
             "the columns must be start, end, x and y, or time, x and y; they are "
-            + repr(", ".join(table))[:200]
+            + repr(", ".join(table.columns))[:200]
         )
     values = np.stack([_numbers(table[name]) for name in names])
     start, end, x, y = values[:, np.isfinite(values).all(axis=0)]

@@ -77,7 +77,7 @@ class Layer:
         """Rows of the job's clock on the result's grid, with nothing missing or negative."""
         own = (np.arange(rows.start, rows.stop) - self.late).clip(0, len(self.values) - 1)
         maps = np.fmax(self.values[own[0] : own[-1] + 1].to_numpy(), 0, dtype=np.float32)
-        return np.asarray(self.down @ maps @ self.across.T)[own - own[0]]
+        return np.asarray((self.down @ maps @ self.across.T)[own - own[0]])
 
 
 @dataclass(frozen=True)

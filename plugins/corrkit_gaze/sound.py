@@ -54,7 +54,8 @@ def painted_rows(scores: xr.Variable, labels: xr.Variable, rows: slice) -> Array
         np.copyto(chosen, offered, where=whole & np.isnan(chosen))
     slots = labels[rows].to_numpy()
     table = np.pad(stretched(chosen), ((0, 0), (0, 1)))  # the last column is for no segment
-    return table[(frames - rows.start)[:, None, None], np.nan_to_num(slots, nan=-1).astype(int)]
+    columns = np.nan_to_num(slots, nan=-1).astype(int)
+    return np.asarray(table[(frames - rows.start)[:, None, None], columns])
 
 
 def belief(p_value: float | None) -> float:

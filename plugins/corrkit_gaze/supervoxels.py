@@ -202,7 +202,7 @@ class Supervoxels(StreamStep):
             raise InputError("supervoxels must come straight after the step segmentation")
         if (values[..., 2] >= self.slots).any():
             raise InputError("supervoxels must have as many slots as segmentation has")
-        variances = _variances(np.require(values, np.float32, "CW"), self.slots)
+        variances = _variances(np.require(values, np.float32, ["C", "W"]), self.slots)
         coords = {"time": block["time"].variable, "segment": np.arange(self.slots)}
         return xr.DataArray(variances, coords, ("time", "segment", "feature"))
 
@@ -223,8 +223,8 @@ def _variances(values: Array, slots: int) -> Array:
                 for kind, value in enumerate((motion, motion - values[time - 1, voxel, axis])):
                     sums[slot, kind, axis] += value
                     squares[slot, kind] += value * value
-        for slot in np.flatnonzero(counts):
-            for kind in range(2):
+        for slot in range(slots):
+            for kind in range(2 if counts[slot] else 0):
                 means = (sums[slot, kind, 0] ** 2 + sums[slot, kind, 1] ** 2) / counts[slot]
                 variances[time, slot, kind] = abs(squares[slot, kind] - means) / counts[slot]
     return variances
