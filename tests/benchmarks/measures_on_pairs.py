@@ -20,7 +20,7 @@ from threadpoolctl import threadpool_limits
 import corrkit
 
 RECIPE = corrkit.load_recipe("localize")
-KERNEL = {"bandwidth": RECIPE.measure.bandwidth}
+KERNEL = {"bandwidth": 2}  # the mean squared distance between the recipe's standardised frames
 MEASURES = {
     "hsic unbiased": ("hsic", KERNEL | {"unbiased": True}),
     "hsic": ("hsic", KERNEL),
@@ -85,11 +85,12 @@ def main(scorer, data, route, *labels):
             right[label, kind].append((peak(x, y, measure) > 0.5) == side)
             spent[label] += time.process_time() - start
             backwards = y.copy(data=y.to_numpy()[::-1])
-            right[label, "control"].append((peak(x, backwards, measure) > 0.5) == side)
-    print(f"{'':<20} talkers objects control CPU s")
+            right[label, f"{kind} back"].append((peak(x, backwards, measure) > 0.5) == side)
+    columns = "talkers", "talkers back", "objects", "objects back"
+    print(f"{'':<20}", *(f"{column:>12}" for column in (*columns, "CPU seconds")))
     for label in chosen:
-        shares = (np.mean(right[label, kind]) for kind in ("talkers", "objects", "control"))
-        print(f"{label:<20}", *(f"{share:7.2f}" for share in shares), f"{spent[label]:5.1f}")
+        shares = (f"{np.mean(right[label, column]):12.2f}" for column in columns)
+        print(f"{label:<20}", *shares, f"{spent[label]:12.1f}")
 
 
 if __name__ == "__main__":
