@@ -121,7 +121,7 @@ def _smooth(factor: Array, size: int, a: Array, out: Array) -> None:
 
 @_inner
 def _top_of_tridiagonal(main: Array, beside: Array, size: int, pivots: Array, out: Array) -> Any:
-    """The largest eigenvalue, by bisection; its eigenvector, by inverse iteration, goes to `out`."""
+    """The largest eigenvalue, by bisection. Inverse iteration leaves its vector in `out`."""
     precision = np.finfo(main.dtype)
     low = high = zero(main)
     for k in range(size):
@@ -211,7 +211,7 @@ def _lanczos(
 
 @jit
 def gather(frames: Array, first: int, out: Array) -> None:
-    """Copy frames (frames, lanes, feature), from the `first` lane on, to (feature, frames, WIDTH)."""
+    """Copy (frames, lanes, feature), from the `first` lane on, to (feature, frames, WIDTH)."""
     size, lanes, features = frames.shape
     for n in range(size):
         some = frames[n, first:]

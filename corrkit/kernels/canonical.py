@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
@@ -34,6 +34,8 @@ def _joined(tiles: Array, lanes: int) -> Array:
 
 class LinearMeasure(SpectralMeasure):
     """A sum over the linear canonical correlations of two windows."""
+
+    longest_window: ClassVar[float] = np.inf
 
     regularization: Annotated[float, Field(ge=0)] | Literal["auto"] = Field(
         default="auto",

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from typing import ClassVar, Self
 
 import numpy as np
 
+from corrkit.errors import UsageError
 from corrkit.interfaces.component import Array
 from corrkit.interfaces.measure import CorrespondenceMeasure, Side, batches, windows_of
 from corrkit.kernels.measures import cells_of
@@ -21,6 +23,9 @@ class FactoredMeasure(CorrespondenceMeasure):
     shifts factors windows rather than pairs of them.
     """
 
+    longest_window: ClassVar[float] = 1000
+    """Dozens of factors are held at once, and those of kernels are N × N."""
+
     @abstractmethod
     def factor(self, windows: Array, side: Side) -> Array:
         """Reduce windows (windows, frames, cells, feature) to (windows, cells, rows, frames)."""
@@ -33,6 +38,14 @@ class FactoredMeasure(CorrespondenceMeasure):
         """Score factors (ones, rows, frames) against all of `side`'s: (ones, windows, cells)."""
         many = self.factor(windows, side)
         return np.stack([self.compare(one, many) for one in ones])
+
+    def for_window(self, window: int) -> Self:
+        if window > self.longest_window:
+            raise UsageError(
+                f"{self.describe()['name']} takes windows of at most {self.longest_window} frames, "
+                f"and these hold {window}; shorten the window or lower the rate"
+            )
+        return self
 
     def score_batch(self, x: Array, y: Array) -> Array:
         sides, cells = (x, y), max(x.shape[2], y.shape[2])
@@ -63,7 +76,8 @@ class FactoredMeasure(CorrespondenceMeasure):
                     for some in _tiles(shifts, window):
                         scores[row, some, only] = part.against(one, met[some], moving)[0]
             return scores
-        for some in batches(int(starts[-1]) + shifts, window * window // 2):
+        values_each = self.factor(moved[:1], moving).size
+        for some in batches(int(starts[-1]) + shifts, values_each // 2):
             ones = self.factor(moved[some], moving)[:, 0]
             for row, start in enumerate(starts):
                 lags = np.arange(some.start, some.stop) - start

@@ -5,6 +5,7 @@ with `put`, and combines them with one another and with plain numbers by the usu
 """
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -13,6 +14,9 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 WIDTH = 32
+
+# Callers do not pass the first argument, which numba's own annotations miss.
+_primitive: Callable[[Any], Callable[..., Any]] = intrinsic
 
 
 class Vector(types.Type):
@@ -27,7 +31,7 @@ class Vector(types.Type):
 class _Model(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Vector) -> None:
         element = manager.lookup(kind.dtype).get_value_type()
-        super().__init__(manager, kind, ir.VectorType(element, WIDTH))
+        super().__init__(manager, kind, ir.VectorType(element, WIDTH))  # type: ignore[no-untyped-call]
 
 
 def _operands(context: Any, code: Any, signature: Any, arguments: Any) -> list[Any]:
@@ -70,7 +74,7 @@ def _address(context: Any, code: Any, kind: Any, array: Any, item: Any) -> Any:
     )
 
 
-@intrinsic
+@_primitive
 def at(_: Any, array: Any, item: Any) -> Any:
     """The vector ``array[item]``."""
 
@@ -80,7 +84,7 @@ def at(_: Any, array: Any, item: Any) -> Any:
     return Vector(array.dtype)(array, types.intp), generate
 
 
-@intrinsic
+@_primitive
 def put(_: Any, array: Any, item: Any, vector: Any) -> Any:
     """Set ``array[item]``."""
 
@@ -91,7 +95,7 @@ def put(_: Any, array: Any, item: Any, vector: Any) -> Any:
     return types.void(array, types.intp, vector), generate
 
 
-@intrinsic
+@_primitive
 def zero(_: Any, array: Any) -> Any:
     """A vector of zeros, in the precision of `array`."""
 
@@ -101,7 +105,7 @@ def zero(_: Any, array: Any) -> Any:
     return Vector(array.dtype)(array), generate
 
 
-@intrinsic
+@_primitive
 def root(_: Any, vector: Any) -> Any:
     """The square root of each lane."""
 
@@ -113,7 +117,7 @@ def root(_: Any, vector: Any) -> Any:
     return vector(vector), generate
 
 
-@intrinsic
+@_primitive
 def if_positive(_: Any, test: Any, then: Any, otherwise: Any) -> Any:
     """In each lane, `then` where `test` is above zero and `otherwise` elsewhere."""
 

@@ -56,7 +56,8 @@ class Kcca(_Largest, KernelMeasure):
         count, size, cells, _ = windows.shape
         kernels = self.kernels(self._precise(windows), side)
         values, _ = kernel_correlations(ones, kernels, self._ridge(size), self.components)
-        return values.sum(axis=1).reshape(-1, count, cells)
+        scores: Array = values.sum(axis=1)
+        return scores.reshape(-1, count, cells)
 
     def _ridge(self, size: int) -> float:
         return self.regularization * size

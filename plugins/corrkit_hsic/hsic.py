@@ -12,7 +12,7 @@ _FLAT = 1e-12  # a kernel that varies less than this share of its mean square ha
 
 
 class Hsic(InnerProductMeasure):
-    """tr(KHLH) / N² for the kernels K and L of the two sides, or its unbiased or normalised form."""
+    """tr(KHLH) / N² for the kernels K and L of the two sides, also unbiased or normalised."""
 
     name = "hsic"
     shortest_window: ClassVar[int] = 4

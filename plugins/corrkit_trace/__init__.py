@@ -10,10 +10,10 @@ if TYPE_CHECKING:
     from corrkit_trace.fusion import alternating_diffusion as alternating_diffusion
     from corrkit_trace.fusion import match as match
 else:
-    __getattr__, __dir__, __all__ = lazy_loader.attach(
+    # With no __dir__: pluggy reads every name that a plugin lists, which would import them all.
+    __getattr__, _, __all__ = lazy_loader.attach(
         __name__, submod_attrs={"fusion": ["alternating_diffusion", "match"]}
     )
-    del __dir__  # pluggy reads every name that a plugin lists, which would import them all
 
 
 @hookimpl

@@ -36,7 +36,9 @@ def updated_kernels(x, y, window):
     for end in range(window + 1, len(x) + 1):
         for matrix, values in zip(kernels, (x, y), strict=True):
             matrix[:-1, :-1] = matrix[1:, 1:]
-            matrix[-1] = matrix[:, -1] = kernel(values[end - 1 : end], values[end - window : end])[0]
+            matrix[-1] = matrix[:, -1] = kernel(values[end - 1 : end], values[end - window : end])[
+                0
+            ]
         yield kernels
 
 

@@ -99,7 +99,10 @@ def compare(window):
         (
             corrkit.measure("cca"),
             30,
-            {"NumPy loop": loop(numpy_cca, CELLS), "cca-zoo": loop(zoo(RidgeCCA(shrinkage=0.5)), 10)},
+            {
+                "NumPy loop": loop(numpy_cca, CELLS),
+                "cca-zoo": loop(zoo(RidgeCCA(shrinkage=0.5)), 10),
+            },
         ),
         (
             corrkit.measure("kcca", bandwidth=EPSILON),

@@ -78,7 +78,11 @@ def trials(scorer, data):
 
 def main(scorer, data, route, *labels):
     chosen = {label: MEASURES[label] for label in labels or MEASURES}
-    peak, right, spent = {"full": full, "quick": quick}[route], defaultdict(list), defaultdict(float)
+    peak, right, spent = (
+        {"full": full, "quick": quick}[route],
+        defaultdict(list),
+        defaultdict(float),
+    )
     for kind, side, x, y in trials(scorer, data):
         for label, (name, settings) in chosen.items():
             measure, start = corrkit.measure(name, **settings), time.process_time()

@@ -87,7 +87,8 @@ def test_bad_calls_name_their_cause(call, error, words):
 
 def test_registering_the_plugin_imports_nothing_heavy():
     code = (
-        "import sys, pluggy, corrkit_trace; pluggy.PluginManager('corrkit').register(corrkit_trace);"
+        "import sys, pluggy, corrkit_trace;"
+        "pluggy.PluginManager('corrkit').register(corrkit_trace);"
         "sys.exit('numpy' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -31,7 +31,9 @@ SETTINGS = [
     ("trace_strongest", {"corrected": True, "bandwidth": "recording"}),
 ]
 every_measure = pytest.mark.parametrize(
-    "measure", [corrkit.measure(name, **settings) for name, settings in SETTINGS], ids=lambda m: m.name
+    "measure",
+    [corrkit.measure(name, **settings) for name, settings in SETTINGS],
+    ids=lambda m: m.name,
 )
 seeds = st.integers(0, 2**32 - 1)
 
@@ -214,3 +216,9 @@ def test_the_window_grows_back_to_a_change(steady, gain, offset, rng):
     y[:-steady] = y[:-steady] * gain + offset
     expected = np.trace(markov(x[-steady:]) @ markov(y[-steady:]).T)
     assert score("trace_growing", x, y, bandwidth=3) == pytest.approx(expected, abs=1e-10)
+
+
+@pytest.mark.parametrize("name", ["kcca", "mkcca", "ncca", "trace_strongest"])
+def test_a_window_too_long_for_whole_kernels_is_refused(name):
+    with pytest.raises(corrkit.UsageError, match="at most 1000 frames"):
+        corrkit.correspond(np.arange(1001.0), np.arange(1001.0), name, 1001)
