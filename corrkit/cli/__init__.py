@@ -2,5 +2,6 @@
 
 from corrkit.cli.options import Inputs, Request, head_command
 from corrkit.cli.words import say
+from corrkit.recipes.tables import parse_setting
 
-__all__ = ["Inputs", "Request", "head_command", "say"]
+__all__ = ["Inputs", "Request", "head_command", "parse_setting", "say"]

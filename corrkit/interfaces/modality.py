@@ -60,6 +60,8 @@ class Modality(Component):
     """A kind of source, such as video, sound or a table of sensor readings."""
 
     kind: ClassVar[Kind] = "modality"
+    dims: ClassVar[tuple[str, ...]] = ()
+    """The names of a sample's axes. Plain arrays that are pushed live get as many as they need."""
 
     @abstractmethod
     def open(self, source: str) -> Signal:

@@ -1,6 +1,9 @@
-"""Video and sound: their modalities, and the extractors that read them."""
+"""Video and sound: their modalities, the extractors that read them, and live sources."""
+
+from collections.abc import Callable
 
 from corrkit import Entry, hookimpl
+from corrkit_media.command import live
 
 _VIDEO = ".3gp .avi .flv .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .mxf .ogv .ts .webm .wmv"
 _AUDIO = ".aac .ac3 .aif .aiff .caf .flac .m4a .mka .mp3 .oga .ogg .opus .wav .wma"
@@ -17,3 +20,8 @@ def register_components() -> list[Entry]:
         Entry("extractor", "mel", "corrkit_media.spectra:Mel"),
         Entry("extractor", "mfcc", "corrkit_media.spectra:Mfcc"),
     ]
+
+
+@hookimpl
+def register_commands() -> list[Callable[..., None]]:
+    return [live]

@@ -1,0 +1,138 @@
+"""What a recipe learns from a stretch of signal, so that it can be used on another."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import xarray as xr
+
+from corrkit import snapshots
+from corrkit.alignment import Pair, window_frames
+from corrkit.clock import Clock, Extent, common_clock
+from corrkit.errors import InputError, UsageError
+from corrkit.features import calibrated, extracted, split_chain, transformed
+from corrkit.interfaces.component import State
+from corrkit.interfaces.extractor import StreamStep
+from corrkit.interfaces.modality import ArraySignal, Signal
+from corrkit.job import Job
+from corrkit.recipes.loading import RecipeSource, load_recipe
+from corrkit.recipes.model import Recipe
+from corrkit.streams import clock_of
+
+KIND = "live recipe"
+"""What a saved run is called in its file."""
+
+
+def clock_for(recipe: Recipe, x: Extent, y: Extent) -> Clock:
+    """The clock that a batch run of the recipe has."""
+    x_phase, y_phase = (split_chain(chain.steps)[0].phase for chain in (recipe.x, recipe.y))
+    return common_clock(x, y, recipe.rate, recipe.max_rate, (x_phase, y_phase))
+
+
+def _basis(recipe: Recipe) -> list[Any]:
+    """The settings that a calibration depends on."""
+    chains = [[step.describe() for step in chain.steps] for chain in (recipe.x, recipe.y)]
+    return [*chains, recipe.measure.describe()]
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """The scales and bandwidths of a recipe's steps and measure."""
+
+    basis: list[Any]
+    """The steps of x, those of y, and the measure, as a recipe describes them."""
+    shapes: list[list[int]]
+    """Of a frame of each side, as its first extractor makes it."""
+    steps: list[list[State]]
+    """For each side, the state of each step after the one that reads the signal."""
+    measure: list[State]
+    """For each group of cells; empty if the measure has no state."""
+
+    @classmethod
+    def of(
+        cls,
+        recipe: RecipeSource,
+        recording: snapshots.File | tuple[Signal | xr.DataArray, Signal | xr.DataArray],
+        settings: Mapping[str, Any] | None = None,
+    ) -> Self:
+        """The calibration that a batch run makes of a file, or of a pair of signals.
+
+        Given a file that `Live.save` wrote, it is the calibration in that.
+        """
+        chosen = load_recipe(recipe, settings)
+        if not isinstance(recording, tuple) and snapshots.is_snapshot(recording):
+            with snapshots.reading(recording, KIND) as saved:
+                if saved["calibration"] is None:
+                    raise InputError(f"{recording}: it was saved before its warm-up was over")
+                return cls(**saved["calibration"])
+        raw = _first_streams(chosen, recording)
+        rest = [split_chain(chain.steps)[1] for chain in (chosen.x, chosen.y)]
+        steps = list(map(calibrated, raw, rest))
+        x, y = map(transformed, raw, steps)
+        window = window_frames(chosen.window, clock_of(x).step, chosen.measure)
+        return cls.gathered(chosen, window, [v.shape[1:] for v in raw], steps, x, y)
+
+    @classmethod
+    def gathered(
+        cls,
+        recipe: Recipe,
+        window: int,
+        shapes: Sequence[Sequence[int]],
+        steps: Sequence[Sequence[StreamStep]],
+        x: xr.DataArray,
+        y: xr.DataArray,
+    ) -> Self:
+        """From calibrated steps, and the streams that they make, for the measure to learn from."""
+        measures = Pair.of(x, y, None).scorer(recipe.measure, window).measures
+        states = [[step.state for step in side] for side in steps]
+        return cls(
+            _basis(recipe), list(map(list, shapes)), states, [m.state for m in measures if m.state]
+        )
+
+    def check(self, recipe: Recipe) -> None:
+        """Refuse a recipe that this calibration was not made for."""
+        parts = zip(
+            ("steps for x", "steps for y", "measure"), self.basis, _basis(recipe), strict=True
+        )
+        for part, ours, theirs in parts:
+            if ours != theirs:
+                raise UsageError(
+                    f"the calibration was made with a recipe that differs in its {part}"
+                )
+
+    def applied(self, recipe: RecipeSource) -> Recipe:
+        """The recipe with this calibration, so that a batch run makes none of its own."""
+        chosen = load_recipe(recipe)
+        self.check(chosen)
+        if len(self.measure) > 1:
+            raise UsageError("a recipe cannot hold a measure's calibration for crossed cell dims")
+        return with_states(chosen, self.steps, self.measure[0] if self.measure else {})
+
+
+def with_states(recipe: Recipe, steps: Sequence[Sequence[State]], measure: State) -> Recipe:
+    """A recipe whose measure, and whose steps after each side's first, hold these states."""
+    changes: dict[str, Any] = {"measure": recipe.measure.with_state(measure)} if measure else {}
+    for name, chain, states in zip("xy", (recipe.x, recipe.y), steps, strict=True):
+        rest = split_chain(chain.steps)[1]
+        ready = (step.with_state(state) for step, state in zip(rest, states, strict=True))
+        first = chain.steps[: len(chain.steps) - len(rest)]
+        changes[name] = chain.model_copy(update={"steps": (*first, *ready)})
+    return recipe.model_copy(update=changes)
+
+
+def _first_streams(recipe: Recipe, recording: Any) -> list[xr.DataArray]:
+    """What each side's first extractor makes of a recording."""
+    chains = recipe.x, recipe.y
+    firsts = [split_chain(chain.steps)[0] for chain in chains]
+    if isinstance(recording, tuple):
+        x, y = (ArraySignal(v) if isinstance(v, xr.DataArray) else v for v in recording)
+        clock = clock_for(recipe, x, y)
+        return [extracted(x, firsts[0], clock), extracted(y, firsts[1], clock)]
+    job = Job(recipe, str(recording), Path())
+    return [
+        job.stream(chain.model_copy(update={"steps": (first,)}))
+        for chain, first in zip(chains, firsts, strict=True)
+    ]

@@ -1,0 +1,236 @@
+"""Follow live sources with a recipe, and print a line of JSON for the latest window."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import math
+import os
+import queue
+import signal
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import xarray as xr
+
+import corrkit
+from corrkit import InputError, Recipe, UsageError
+from corrkit.cli import say
+from corrkit.live import Calibration, Live, best_place, check_writable
+from corrkit_media.audio import Audio
+from corrkit_media.listening import Piece, Source, pieces
+from corrkit_media.video import Video
+
+_QUEUED = 64  # pieces that a source may decode ahead
+_GLANCE = 0.05  # seconds
+_STALLED = 2.0  # seconds without a piece, after which the other source goes on alone
+_HELD = 10.0  # seconds of one side that are kept while the other has not begun
+
+
+class _Reader(threading.Thread):
+    """Decodes a source in the background, so that waiting for it blocks nothing else."""
+
+    def __init__(self, label: str, source: Iterator[Piece], ended: threading.Event) -> None:
+        super().__init__(daemon=True)
+        self.latest, self.heard, self.over = -math.inf, time.monotonic(), False
+        self._label, self._source, self._ended = label, source, ended
+        self._queue: queue.Queue[Piece | Exception | None] = queue.Queue(_QUEUED)
+        self.start()
+
+    def run(self) -> None:
+        try:
+            for piece in self._source:
+                if not self._put(piece):
+                    return
+            self._put(None)
+        except InputError as error:
+            self._put(InputError(f"{self._label}: {error}"))
+        except Exception as error:
+            self._put(error)
+        finally:
+            del self._source  # closes it
+
+    def _put(self, item: Piece | Exception | None) -> bool:
+        while not self._ended.is_set():
+            with contextlib.suppress(queue.Full):
+                self._queue.put(item, timeout=_GLANCE)
+                return True
+        return False
+
+    def get(self, timeout: float) -> Piece | None:
+        """The next piece, if one comes in time."""
+        try:
+            item = self._queue.get(timeout=timeout)
+        except queue.Empty:
+            return None
+        if isinstance(item, Exception):
+            raise item
+        self.over, self.heard = item is None, time.monotonic()
+        self.latest = item.times[-1] if item else self.latest
+        return item
+
+
+def _in_turn(readers: Sequence[_Reader], ended: threading.Event) -> Iterator[Piece]:
+    """Pieces from whichever source is behind, until one has ended and the other has caught up."""
+    while not ended.is_set():
+        behind, *others = sorted(readers, key=lambda reader: reader.latest)
+        if behind.over:
+            return
+        alone = others and time.monotonic() - behind.heard > _STALLED
+        if alone and others[0].over:
+            return
+        piece = behind.get(0) or others[0].get(_GLANCE) if alone else behind.get(_GLANCE)
+        if piece:
+            yield piece
+
+
+@contextlib.contextmanager
+def _until_interrupted() -> Iterator[threading.Event]:
+    """Ctrl-C sets an event, so that it never cuts a push in half. A second one is not caught."""
+    ended = threading.Event()
+    before = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+
+    def end(*_: Any) -> None:
+        ended.set()
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+    for number in before:
+        signal.signal(number, end)
+    try:
+        yield ended
+    finally:
+        end()
+
+
+def _line(live: Live, row: xr.DataArray) -> str:
+    score, cell = best_place(row, live.recipe.search.neighbours)
+    centre = float(row["time"])
+    line: dict[str, Any] = {
+        "time": round(centre, 4),
+        "until": round(centre + (live.window - 1) * live.step / 2, 4),
+        "score": float(f"{score:.6g}") if math.isfinite(score) else None,
+    }
+    if set(row.dims) == {"x", "y"}:
+        line["peak"] = [round(cell["x"], 4), round(cell["y"], 4)] if cell else None
+    elif row.dims:
+        line["cell"] = cell or None
+    if "lag" in row.coords:
+        line["lag_ms"] = round(1000 * float(row["lag"]))
+    return json.dumps(line)
+
+
+@dataclass
+class Follower:
+    """One run of ``corrkit live``."""
+
+    recipe: Recipe
+    source: Source
+    sound: Source | None
+    every: corrkit.Span
+    warmup: corrkit.Span
+    lag: float | Literal["search"]
+    calibration: str | None
+    save: str | None
+
+    def run(self) -> None:
+        """Print lines until the input ends, the output is closed or the user interrupts."""
+        sources = self._sources()
+        if self.save:
+            check_writable(self.save)
+        try:
+            taken = Calibration.of(self.recipe, self.calibration) if self.calibration else None
+        except InputError as error:
+            raise InputError(
+                f"{self.calibration}: {str(error).removeprefix(f'{self.calibration}: ')}"
+            ) from None
+
+        def begin(rates: tuple[float, float]) -> Live:
+            pace: Any = {"warmup": self.warmup, "lag": self.lag, "hop": self.every}
+            return Live(self.recipe, rates, calibration=taken, **pace)
+
+        with _until_interrupted() as ended:
+            began = time.time()
+            readers = [_Reader(_label(s), pieces(s, sides, began), ended) for s, sides in sources]
+            try:
+                lines = self._print(_in_turn(readers, ended), begin)
+            except BrokenPipeError:
+                # Python flushes standard output once more as it exits.
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+                return
+            if not lines and not ended.is_set():
+                raise InputError(
+                    f"{_label(self.source)}: it ended before it held a window of "
+                    f"{self.recipe.window} in which both sides change"
+                )
+
+    def _sources(self) -> list[tuple[Source, dict[str, Video | Audio]]]:
+        """Each source to open, with the sides that it feeds."""
+        found: dict[str, tuple[Source, dict[str, Video | Audio]]] = {}
+        for side, chain in zip("xy", self.recipe.chains, strict=False):
+            if not isinstance(chain.modality, Video | Audio):
+                raise UsageError(
+                    f"the command reads video and audio, and the recipe's {side} is neither; "
+                    "corrkit.live.Live takes any samples from Python"
+                )
+            source = Source(chain.source, wait=self.source.wait) if chain.source else self.source
+            if self.sound and isinstance(chain.modality, Audio):
+                source = self.sound
+            found.setdefault(source.name, (source, {}))[1][side] = chain.modality
+        return list(found.values())
+
+    def _print(self, arriving: Iterator[Piece], begin: Callable[[Any], Live]) -> int:
+        waiting: deque[Piece] = deque()
+        rates: dict[str, float] = {}
+        told = False
+        for piece in arriving:
+            rates[piece.side] = piece.rate
+            waiting.append(piece)
+            if len(rates) == 2:
+                break
+            while waiting[0].times[-1] < piece.times[0] - _HELD:
+                waiting.popleft()
+                if not told:
+                    say(f"Only {piece.side} has begun; waiting for the other side.", error=True)
+                    told = True
+        else:
+            return 0
+        live = begin((rates["x"], rates["y"]))
+        lines, shown = 0, math.nan
+        say(
+            f"Lines begin once both sides have changed for a window, and trail by {live.delay:.2f} s.",
+            error=True,
+        )
+
+        def show(scores: xr.DataArray) -> None:
+            nonlocal lines, shown
+            if not len(scores):
+                return
+            # Lines keep in step with the last row of a hop, which has waited least.
+            times = scores["time"].to_numpy()
+            shown = shown if lines else times[-1]
+            for row in np.flatnonzero(np.rint((times - shown) / live.step) % live.hop == 0):
+                print(_line(live, scores[row]), flush=True)
+                lines += 1
+
+        try:
+            while piece := waiting.popleft() if waiting else next(arriving, None):
+                show(live.push(**{piece.side: piece.values}, time=piece.times))
+            show(live.finish())
+        finally:
+            if self.save and live.calibration:
+                live.save(self.save)
+        return lines
+
+
+def _label(source: Source) -> str:
+    """A URL may hold a password, so it is not repeated."""
+    if corrkit.is_url(source.name):
+        return "the stream"
+    return "standard input" if source.name == "-" else source.name
