@@ -13,6 +13,8 @@ from corrkit.interfaces.component import Array
 from corrkit.interfaces.measure import CorrespondenceMeasure, Side
 from corrkit.streams import joined
 
+Method = Callable[[CorrespondenceMeasure, Array, Array], Array]
+
 
 def score_dtype(x: Any, y: Any) -> np.dtype[Any]:
     """float32 if both sides fit in it, otherwise float64."""
@@ -33,7 +35,7 @@ def fill_missing(values: Array) -> tuple[Array, Array | None]:
     with np.errstate(all="ignore"):
         if np.isfinite(flat.dot(flat)):  # the quickest pass that any bad value spoils
             return values, None
-    missing = ~np.isfinite(values).all(axis=-1)
+    missing: Array = np.asarray(~np.isfinite(values).all(axis=-1))
     return np.where(missing[..., None], 0, values), missing
 
 
@@ -41,6 +43,19 @@ def _spoilt(missing: Array, window: int) -> Array:
     seen = np.cumsum(np.concatenate([np.zeros_like(missing[:1]), missing]), axis=0, dtype=np.int32)
     spoilt: Array = seen[window:] > seen[:-window]
     return spoilt
+
+
+def _sparing_zeros(method: Method, measure: CorrespondenceMeasure, x: Array, y: Array) -> Array:
+    """Cells that hold only zeros, as a gated stream's still ones do, are scored once for all."""
+    many = x if y.shape[1] == 1 else y
+    if measure.state or min(x.shape[1], y.shape[1]) > 1 or many[0].any(axis=-1).mean() > 0.8:
+        return method(measure, x, y)
+    used = np.einsum("tcf,tcf->c", many, many) > 0
+    kept = used | (np.arange(len(used)) == used.argmin())
+    some = many.take(np.flatnonzero(kept), axis=1)
+    scores = method(measure, some, y) if many is x else method(measure, x, some)
+    places = np.cumsum(kept) - 1
+    return scores.take(np.where(used, places, places[used.argmin()]), axis=-1)
 
 
 @dataclass(frozen=True)
@@ -77,21 +92,21 @@ class Scorer:
         )
 
     def contributions(self, x: Any, y: Any) -> Array:
-        """Each frame's share of one window's score: (frames, cells)."""
-        return self._apply(x, y, len(x), lambda m, a, b: m.contributions(a, b), (0, 0))
+        """Each frame's share of one window's score, above chance: (frames, cells)."""
+        return self._apply(x, y, len(x), lambda m, a, b: m.contributions_above_chance(a, b), (0, 0))
 
     def _apply(
         self,
         x: Any,
         y: Any,
         window: int,
-        method: Callable[[CorrespondenceMeasure, Array, Array], Array],
+        method: Method,
         windows_used: tuple[Any, Any],
     ) -> Array:
         (a, a_missing), (b, b_missing) = map(fill_missing, flattened(x, y))
         parts = []
         for measure, group in zip(self.measures, self.pairing.groups, strict=True):
-            scores = method(measure, a[:, group.x], b[:, group.y])
+            scores = _sparing_zeros(method, measure, a[:, group.x], b[:, group.y])
             sides = zip((a_missing, b_missing), (group.x, group.y), windows_used, strict=True)
             for missing, cells, used in sides:
                 if missing is not None:

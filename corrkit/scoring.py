@@ -139,7 +139,7 @@ def window_scores(
 def _contribution_rows(
     scorer: Scorer, x: xr.Variable, y: xr.Variable, window: int, rows: slice
 ) -> Array:
-    hops = -(-(len(x) - window) // (window // 2))
+    hops = -(-(len(x) - window) // (3 * window // 4))
     starts = np.linspace(0, len(x) - window, hops + 1).round().astype(int)
     starts = starts[(starts < rows.stop) & (starts + window > rows.start)]
     span = slice(starts[0], starts[-1] + window)
@@ -161,10 +161,10 @@ def _contribution_rows(
 def frame_scores(
     x: Any, y: Any, measure: CorrespondenceMeasure | str, window: Span, lag: int = 0
 ) -> xr.DataArray:
-    """Each frame's contribution to the windows around it, with y `lag` frames late.
+    """Each frame's contribution to the windows around it, above chance, with y `lag` frames late.
 
     A lazy DataArray (time, *cells) on x's times, whose mean over a window is about that window's
-    score. It is sharper in time than `correspond`. The window shrinks to fit a short recording.
+    score less what a wrong lag would give. It is sharper in time than `correspond`. The window shrinks to fit a short recording.
     """
     chosen, pair = as_measure(measure), _lagged(x, y, lag)
     pair.require(chosen.shortest_window)

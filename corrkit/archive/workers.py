@@ -21,6 +21,7 @@ from corrkit.fingerprints import components_in
 from corrkit.hooks import Entry
 from corrkit.recipes.model import Recipe
 from corrkit.registry import installed, restore
+from corrkit.tuning import tune_process
 
 _LOCAL = ("auto", "threads", "processes")
 
@@ -32,8 +33,9 @@ def carry_out_alone(order: Order, registered: list[Entry]) -> Summary:
         return order.carry_out()
 
 
-def _die_with(parent: int) -> None:
+def _start_worker(parent: int) -> None:
     """A worker whose parent was killed must not go on holding locks and memory."""
+    tune_process()
 
     def watch() -> None:
         while os.getppid() == parent:
@@ -59,7 +61,7 @@ class Workers:
 
             single = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"), "1")
             self._pool = loky.ProcessPoolExecutor(
-                self.count, initializer=_die_with, initargs=(os.getpid(),), env=single
+                self.count, initializer=_start_worker, initargs=(os.getpid(),), env=single
             )
         pool: Executor = self._pool
         return pool

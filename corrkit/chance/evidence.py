@@ -61,7 +61,7 @@ class Evidence:
         """Put `frame_scores` on the scale of `z`, and blur them over time, lazily."""
         source = Rows.of(scores)
         sigma = frames(smoothing, source.clock.step)
-        scale = self.chance.to_numpy(), self.spread.to_numpy(), self.search.neighbours
+        scale = self.spread.to_numpy(), self.search.neighbours
         compute = functools.partial(_standardized_rows, source, *scale, sigma)
         return lazy_stream(compute, source.clock, source.frame)
 
@@ -84,17 +84,17 @@ class Evidence:
 
 
 def _standardized_rows(
-    source: Rows, chance: Array, spread: Array, neighbours: float, sigma: int, rows: slice
+    source: Rows, spread: Array, neighbours: float, sigma: int, rows: slice
 ) -> Array:
     margin = 4 * sigma
     block = source.read(slice(rows.start - margin, rows.stop + margin)).to_numpy()
-    z = ((block - chance) / spread).astype(block.dtype).reshape(1, len(block), -1)
+    z = (block / spread).astype(block.dtype).reshape(1, len(block), -1)
     known = np.isfinite(z)
     total, mass = (
         smoothed(v, sigma or 0.1) for v in (np.where(known, z, 0), known.astype(z.dtype))
     )
     mean = pooled(
-        np.divide(total, mass, out=np.zeros_like(z), where=known), chance.shape, neighbours
+        np.divide(total, mass, out=np.zeros_like(z), where=known), spread.shape, neighbours
     )
     first = min(margin, rows.start)
     return np.where(known, mean, np.nan).reshape(block.shape)[

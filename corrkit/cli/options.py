@@ -71,6 +71,9 @@ def head_command(default: str | None) -> Callable[[Callable[..., Request]], Call
 
         @functools.wraps(function, assigned=("__name__", "__doc__", "__module__"))
         def command(**given: Any) -> None:
+            from corrkit.tuning import tune_process
+
+            tune_process()
             from corrkit.cli.analysing import analyse
 
             inputs, settings = function(**{name: given[name] for name in own})

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 Side = Literal[0, 1]
 """0 for x and 1 for y."""
 
+_ROTATIONS = 16
 BATCH_VALUES = 1 << 21
 """About how many numbers a batch of windows should need, so that it stays in cache."""
 
@@ -34,6 +35,12 @@ class Updater(Protocol):
 def windows_of(values: Array, window: int) -> Array:
     """A view (windows, window, cells, feature) of every full window of (time, cells, feature)."""
     return np.moveaxis(sliding_window_view(values, window, axis=0), -1, 1)
+
+
+def rotations(window: Array) -> Array:
+    """Copies (copies, frames, ...) of a window, each turned further round in time."""
+    turns = np.unique(np.linspace(0, len(window), _ROTATIONS + 2)[1:-1].astype(int).clip(1))
+    return window[(np.arange(len(window)) + turns[:, None]) % len(window)]
 
 
 def batches(count: int, values_each: int) -> Iterator[slice]:
@@ -113,6 +120,17 @@ class CorrespondenceMeasure(Component):
     def contributions(self, x: Array, y: Array) -> Array:
         """Share out one window's score among its frames: (frames, cells). Equal by default."""
         return np.repeat(self.score_batch(x[None], y[None]) / len(x), len(x), axis=0)
+
+    def contributions_above_chance(self, x: Array, y: Array) -> Array:
+        """The same, less their mean over `rotations` of the side with fewer cells.
+
+        That takes out what each side's smoothness alone would earn at that moment.
+        """
+        if x.shape[1] < y.shape[1]:
+            chance = [self.contributions(turned, y) for turned in rotations(x)]
+        else:
+            chance = [self.contributions(x, turned) for turned in rotations(y)]
+        return np.asarray(self.contributions(x, y) - np.mean(chance, axis=0))
 
     def updater(self, x: Array, y: Array, window: int) -> Updater | None:
         """Incremental state for frames shaped like x and y, (cells, feature), if there is one.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -14,6 +15,7 @@ from corrkit.interfaces.measure import (
     Side,
     Updater,
     batches,
+    rotations,
     windows_of,
 )
 from corrkit.kernels.matrices import Kernels, WindowRule, mean_squared_distance, sharpness_of
@@ -125,14 +127,25 @@ class InnerProductMeasure(KernelMeasure):
         return np.concatenate(scores, axis=1).astype(x.dtype)
 
     def contributions(self, x: Array, y: Array) -> Array:
-        shared = [self._embedded(v[None], s) if v.shape[1] == 1 else None for s, v in _sides(x, y)]
+        return self._shares(x, y, lambda part, few, side: part._embedded(few[None], side))
+
+    def contributions_above_chance(self, x: Array, y: Array) -> Array:
+        def surprise(part: InnerProductMeasure, few: Array, side: Side) -> Array:
+            chance = part._embedded(rotations(few), side).mean(axis=1, keepdims=True)
+            return np.asarray(part._embedded(few[None], side) - chance)
+
+        return self._shares(x, y, surprise)
+
+    def _shares(self, x: Array, y: Array, embed_few: Callable[..., Array]) -> Array:
+        """Share out inner products; `embed_few` makes the vectors of the side with fewer cells."""
+        few: Side = 0 if x.shape[1] < y.shape[1] else 1
+        many: Side = 1 if few == 0 else 0
+        single = embed_few(self, (x, y)[few], few) if (x, y)[few].shape[1] == 1 else None
         shares = []
         for part, *tile in self._tiles(x, y, LANES):
-            a, b = (
-                part._embedded(values[None], side) if known is None else known
-                for known, (side, values) in zip(shared, _sides(*tile), strict=True)
-            )
-            shares.append(self.by_frame((a * b)[:, 0], len(x)))
+            terms = part._embedded(tile[many][None], many)
+            terms *= embed_few(part, tile[few], few) if single is None else single
+            shares.append(self.by_frame(terms[:, 0], len(x)))
         return np.concatenate(shares, axis=1)
 
     def scan(
@@ -224,7 +237,3 @@ class InnerProductMeasure(KernelMeasure):
         cells = max(x.shape[-2], y.shape[-2])
         tiles = (slice(first, first + size) for first in range(0, cells, size))
         return [(self.for_cells(some), cells_of(x, some), cells_of(y, some)) for some in tiles]
-
-
-def _sides(x: Array, y: Array) -> tuple[tuple[Side, Array], tuple[Side, Array]]:
-    return (0, x), (1, y)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import functools
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from PIL import Image, ImageDraw
 from pydantic import Field
 
 import corrkit
-from corrkit import Answer, Chain, Evidence, Head, InputError, Job, Length
+from corrkit import Answer, Array, Chain, Evidence, Head, InputError, Job, Length
 from corrkit_localize.sources import Source, Tally, find_sources
 
 _SHORTEST = 1.0  # seconds
@@ -26,6 +27,9 @@ class Localize(Head):
 
     overlay: bool = Field(default=False, description="Also write overlay.mp4.")
     smoothing: Length = Field(default="0.7s", description="Of the map over time.")
+    memory: Length = Field(
+        default="6s", description="Favour places that go with the sound within about this time."
+    )
     raw: bool = Field(
         default=False,
         description="Map the measure's own score in each window, as Dov et al. do, and not each "
@@ -76,7 +80,11 @@ class Localize(Head):
         if self.raw:
             return job.keep("the map", corrkit.window_scores(*scoring))
         scores = job.keep("the map", corrkit.frame_scores(*scoring))
-        return evidence.standardized(scores, self.smoothing)
+        now, lately = (
+            evidence.standardized(scores, span).variable for span in (self.smoothing, self.memory)
+        )
+        compute = functools.partial(_favouring_habits, now, lately)
+        return corrkit.lazy_stream(compute, corrkit.clock_of(scores), scores[0])
 
     def _draw(
         self, job: Job, overall: xr.DataArray, peak: list[float], sources: list[Source], time: float
@@ -95,6 +103,11 @@ class Localize(Head):
             pen.text((corners[0] + 4, corners[1] + 2), str(number), "white", font_size=14)
         pen.circle((np.array(peak) * size).tolist(), 5, outline="cyan", width=2)
         image.save(job.folder / "heatmap.png", compress_level=1)
+
+
+def _favouring_habits(now: xr.Variable, lately: xr.Variable, rows: slice) -> Array:
+    """A mouth goes with the sound turn after turn, and a hand only by luck."""
+    return np.asarray(now[rows].to_numpy().clip(0) * np.sqrt(lately[rows].to_numpy().clip(0)))
 
 
 def _color_video(job: Job, size: int) -> corrkit.Signal:

@@ -11,6 +11,7 @@ def register_components() -> list[Entry]:
         Entry("extractor", "highpass", "corrkit_steps.filters:Highpass"),
         Entry("extractor", "smooth", "corrkit_steps.filters:Smooth"),
         Entry("extractor", "standardize", "corrkit_steps.scaling:Standardize"),
+        Entry("extractor", "autogain", "corrkit_steps.scaling:Autogain"),
         Entry("extractor", "decibels", "corrkit_steps.scaling:Decibels"),
         Entry("extractor", "weigh", "corrkit_steps.scaling:Weigh"),
         Entry("extractor", "cells", "corrkit_steps.cells:Cells"),

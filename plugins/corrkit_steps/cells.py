@@ -7,8 +7,10 @@ import xarray as xr
 from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import Field
 
-from corrkit import Array, InputError, StreamStep, jit
+from corrkit import InputError, StreamStep
 from corrkit_steps.filters import floats
+
+_FEW_FEATURES = 64
 
 
 class Cells(StreamStep):
@@ -25,7 +27,7 @@ class Cells(StreamStep):
         values = np.ascontiguousarray(block.to_numpy())
         # As one opaque item a cell's features are copied whole, which is several times quicker.
         items = values.view(f"V{values.shape[-1] * values.itemsize}")[..., 0]
-        spans = sliding_window_view(items, sizes, axis=tuple(range(1, len(dims) + 1)))  # type: ignore[call-overload]
+        spans = sliding_window_view(items, sizes, axis=tuple(range(1, len(dims) + 1)))
         chosen = spans[(slice(None), *[slice(None, None, stride)] * len(dims))].copy()
         joined = chosen.reshape(*chosen.shape[: len(dims) + 1], -1).view(values.dtype)
         coords = {"time": block["time"].variable} | {
@@ -53,21 +55,11 @@ class Demean(StreamStep):
             raise InputError(
                 f"demean cannot split {count} features into {self.components} components"
             )
-        rows = np.require(values.reshape(-1, count), requirements="CW")
-        return block.copy(deep=False, data=_less_mean(rows, self.components).reshape(values.shape))
-
-
-@jit
-def _less_mean(rows: Array, components: int) -> Array:
-    out = np.empty_like(rows)
-    each = rows.shape[1] // components
-    for row in range(len(rows)):
-        for first in range(components):
-            total = rows.dtype.type(0)
-            for k in range(each):
-                total += rows[row, np.uint64(first + k * components)]
-            mean = total / rows.dtype.type(each)
-            for k in range(each):
-                at = np.uint64(first + k * components)
-                out[row, at] = rows[row, at] - mean
-    return out
+        if count > _FEW_FEATURES:
+            grouped = values.reshape(-1, count // self.components, self.components)
+            centred = grouped - grouped.mean(axis=1, keepdims=True)
+        else:  # NumPy is slow along so short an axis, and quick at a matrix product
+            alike = np.equal.outer(*[np.arange(count) % self.components] * 2)
+            centring = np.eye(count) - alike * self.components / count
+            centred = values.reshape(-1, count) @ centring.astype(values.dtype)
+        return block.copy(deep=False, data=centred.reshape(values.shape))

@@ -35,7 +35,7 @@ def _moving_mean(values: Array, weights: Array) -> Array:
 
 def moving_mean(values: Array, weights: Array) -> Array:
     """Filter (time, ...) with an odd number of weights."""
-    rows = np.require(values.reshape(len(values), -1), requirements="CW")
+    rows = np.require(values.reshape(len(values), -1), requirements=["C", "W"])
     return _moving_mean(rows, weights.astype(values.dtype)).reshape(values.shape)
 
 
@@ -95,12 +95,13 @@ class Smooth(StreamStep):
         return reach, reach
 
     def transform(self, block: xr.DataArray, step: float) -> xr.DataArray:
-        values = moving_mean(floats(block), _bell(frames(self.span, step)))
+        values = moving_mean(floats(block), bell(frames(self.span, step)))
         for axis in range(1, values.ndim - 1) if self.neighbours else ():
-            values = moving_mean(values.swapaxes(0, axis), _bell(self.neighbours)).swapaxes(0, axis)
+            values = moving_mean(values.swapaxes(0, axis), bell(self.neighbours)).swapaxes(0, axis)
         return block.copy(deep=False, data=values)
 
 
-def _bell(sigma: float) -> Array:
+def bell(sigma: float) -> Array:
+    """Gaussian weights out to three standard deviations."""
     reach = int(np.ceil(3 * sigma))
     return np.exp(-0.5 * (np.arange(-reach, reach + 1) / (sigma or 1)) ** 2)

@@ -9,19 +9,19 @@ import numpy as np
 import xarray as xr
 from pydantic import Field, PositiveFloat
 
-from corrkit import Array, InputError, State, StreamStep
-from corrkit_steps.filters import floats
+from corrkit import Array, InputError, Length, State, StreamStep, frames
+from corrkit_steps.filters import bell, floats, moving_mean
 
 _BUSY = 90  # the percentile of cells that sets the floor
 
 
 def _mean_of_known(values: Array) -> Array:
-    mean: Array = values.mean(axis=0, dtype=np.float64)
+    mean = np.asarray(values.mean(axis=0, dtype=np.float64))
     if np.isfinite(mean).all():
         return mean
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         known = np.where(np.isfinite(values), values, np.nan)
-        return np.nan_to_num(np.nanmean(known, axis=0, dtype=np.float64))
+        return np.nan_to_num(np.asarray(np.nanmean(known, axis=0, dtype=np.float64)))
 
 
 class Standardize(StreamStep):
@@ -56,6 +56,35 @@ class Standardize(StreamStep):
         values = floats(block) - self.state["mean"]
         values *= self.state["gain"]
         return block.copy(deep=False, data=values)
+
+
+class Autogain(StreamStep):
+    """Divide each cell by its recent size, so that one wild moment does not outweigh the rest."""
+
+    name = "autogain"
+
+    span: Length = Field(default="0.3s", description="The standard deviation of the average.")
+    floor: PositiveFloat = Field(default=0.2, description="Added to the mean squared length.")
+    gate: float = Field(
+        default=0.0,
+        ge=0,
+        description="A cell whose mean squared length is below this becomes 0, and costs nothing "
+        "to score.",
+    )
+
+    def margin(self, step: float) -> tuple[int, int]:
+        reach = len(bell(frames(self.span, step))) // 2
+        return reach, reach
+
+    def transform(self, block: xr.DataArray, step: float) -> xr.DataArray:
+        values = floats(block)
+        energy = moving_mean(
+            np.einsum("...f,...f->...", values, values), bell(frames(self.span, step))
+        )
+        gain = 1 / np.sqrt(energy + self.floor)
+        if self.gate:
+            gain *= np.clip(energy / self.gate - 1, 0, 1)
+        return block.copy(deep=False, data=values * gain[..., None])
 
 
 class Decibels(StreamStep):
