@@ -16,12 +16,12 @@ def attribute(
         str | None,
         Option(metavar="FILE", help="Take the sound from this file, such as an enhanced voice."),
     ] = None,
-    flow: Annotated[
-        bool, Option("--flow", help="Learn from optical flow in place of pixels.")
+    pixels: Annotated[
+        bool, Option("--pixels", help="Learn from pixels in place of optical flow.")
     ] = False,
 ) -> Request:
     """Show which pixels of a video carry information about its sound."""
-    return inputs, {"y.source": audio, "head.flow": flow or None}
+    return inputs, {"y.source": audio, "head.pixels": pixels or None}
 
 
 @hookimpl

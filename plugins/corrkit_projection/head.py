@@ -15,6 +15,7 @@ from corrkit import Answer, Array, Chain, Head, InputError, Job, UsageError
 from corrkit_projection.measure import MiProjection
 
 _SHORTEST = 2.0  # seconds
+_CACHED_FRAMES = 4000
 _CLEAR = 5.0  # deviations of chance, whose upper tail is long
 _BLUR = 0.015  # of the picture's longer side, before the peak is taken
 
@@ -24,18 +25,18 @@ class Attribute(Head):
 
     name = "attribute"
 
-    flow: bool = Field(default=False, description="Learn from the stream flow in place of x.")
+    pixels: bool = Field(default=False, description="Learn from streams.pixels in place of x.")
 
     def answer(self, job: Job) -> Answer:
         recipe, measure = job.recipe, job.recipe.measure
-        if not isinstance(measure, MiProjection) or "flow" not in recipe.streams:
-            raise UsageError("attribute needs the measure mi_projection and a stream called flow")
+        if not isinstance(measure, MiProjection) or "pixels" not in recipe.streams:
+            raise UsageError("attribute needs the measure mi_projection and a stream called pixels")
         if (length := len(job.clock) * job.clock.step) < _SHORTEST:
             raise InputError(
                 f"the recording is too short: {length:.2f} s, and {_SHORTEST:g} s is needed"
             )
-        chains = recipe.x, recipe.streams["flow"]
-        video, sound = corrkit.align(job.stream(chains[self.flow]), _sound(job))
+        chains = recipe.x, recipe.streams["pixels"]
+        video, sound = corrkit.align(_stream(job, chains[self.pixels]), _sound(job))
         if video.dims[1:-1] != ("y", "x") or sound.ndim != 2:
             raise InputError("attribute needs a grid (y, x) as its x, and no cells in its y")
         sample = corrkit.sample_of(video)
@@ -46,8 +47,8 @@ class Attribute(Head):
         signed = state["x_weights"].reshape(*sample.shape[1:], -1)
         weights = xr.DataArray(np.linalg.norm(signed, axis=(2, 3)), grid)
 
-        pixels, flow = (
-            corrkit.sample_of(job.stream(chain.model_copy(update={"steps": chain.steps[:1]})))
+        flow, pixels = (
+            corrkit.sample_of(_stream(job, chain.model_copy(update={"steps": chain.steps[:1]})))
             for chain in chains
         )
         changes = {
@@ -67,7 +68,7 @@ class Attribute(Head):
         )
         fitted.save(job.folder / "projection.npz")
         peak, frame = _peak(weights), pixels[len(pixels) // 2].mean("feature")
-        learnt = f"weights_on_{'flow' if self.flow else 'pixels'}"
+        learnt = f"weights_on_{'pixels' if self.pixels else 'flow'}"
         _draw(job, {"frame": frame, **changes, learnt: weights})
 
         information = float(state["information"])
@@ -79,15 +80,23 @@ class Attribute(Head):
         return Answer(sentence, values, "attribution.png")
 
 
+def _stream(job: Job, chain: Chain) -> xr.DataArray:
+    """Of a long recording only a sample is read, so its frames are not worth caching."""
+    if len(job.clock) <= _CACHED_FRAMES:
+        return job.stream(chain)
+    return corrkit.extract(job.open(chain), *chain.steps, clock=job.clock)
+
+
 def _sound(job: Job) -> xr.DataArray:
     """A WAV file has no start time: one as long as the video's own sound starts when that does."""
     chain = job.recipe.y
+    sound = _stream(job, chain)
     with contextlib.suppress(InputError):  # the video may have no sound of its own
         given, own = job.open(chain), job.open(Chain(modality=chain.modality))
         late = own.start - given.start
         if late and abs(own.stop - given.stop - late) < 1 / own.rate:
-            return job.y.assign_coords(time=job.y["time"] + late)
-    return job.y
+            return sound.assign_coords(time=sound["time"] + late)
+    return sound
 
 
 def _at_times(stream: xr.DataArray, times: xr.DataArray) -> Array:
