@@ -73,3 +73,13 @@ def test_files_that_do_not_fit_are_refused(tmp_path, header, cause):
     np.savez(file := tmp_path / "state.npz", corrkit=header)
     with pytest.raises(corrkit.InputError, match=cause):
         Tracker.restore(file)
+
+
+@pytest.mark.parametrize("bandwidth", ["maxmin", "median", ("recording", "maxmin"), (2.0, 3.0)])
+@pytest.mark.parametrize(("name", "more"), [("trace", {"corrected": True}), ("hsic", {})])
+def test_a_single_cell_scores_as_in_batch(rng, name, more, bandwidth):
+    x, y = rng.normal(size=(30, 3)), rng.normal(size=(30, 2))
+    x[10:20] = x[10]
+    measure = corrkit.measure(name, bandwidth=bandwidth, **more)
+    scores = tracked(measure.tracker(7, warmup=30), np.r_[x, x], np.r_[y, y])
+    np.testing.assert_allclose(scores[36:], corrkit.correspond(x, y, measure, 7), atol=1e-12)
