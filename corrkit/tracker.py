@@ -86,7 +86,12 @@ class Tracker:
         self._first: list[Any] = []
         self._shapes: tuple[Any, ...] = ()
         self._updaters: list[Updater] = []
-        self.count = 0
+        self._count = 0
+
+    @property
+    def begun(self) -> bool:
+        """Whether a first frame has come, and so ``cells`` tells how the cells are paired."""
+        return bool(self._shapes)
 
     def update(self, x: Any, y: Any) -> Array:
         """Take one frame (*cells, feature) of each side, and return the scores (*cells).
@@ -101,7 +106,7 @@ class Tracker:
                     f"frames shaped {self._shapes} came before, not {a.shape, b.shape}"
                 )
             self._prepare(x, y)
-        slot = self.count % len(self._ring)
+        slot = self._count % len(self._ring)
         row, x_given, y_given, _, _ = self._slots[slot]
         x_given[...], y_given[...] = a, b
         if self._order is not None:
@@ -121,7 +126,7 @@ class Tracker:
     def snapshot(self) -> snapshots.Snapshot:
         """The measure, its calibration and the latest frames: all else follows from those."""
         kept = self.window if self._updaters else self._warmup
-        latest = np.arange(max(0, self.count - kept), self.count)
+        latest = np.arange(max(0, self._count - kept), self._count)
         return {
             "measure": self.measure.describe(),
             "state": self.measure.state,
@@ -129,7 +134,7 @@ class Tracker:
             "window": self.window,
             "warmup": self._warmup,
             "first": self._first,
-            "frames": self._ring[latest % len(self._ring)] if self.count else [],
+            "frames": self._ring[latest % len(self._ring)] if self._count else [],
         }
 
     @classmethod
@@ -174,11 +179,11 @@ class Tracker:
     def _take(self, slot: int) -> Array:
         if self._updaters:
             return self._advance(slot)
-        self.count += 1
-        if self.count < self._warmup:
+        self._count += 1
+        if self._count < self._warmup:
             return np.full(self.cells.shape, np.nan, self._dtype)
         self._start()
-        self.count = 0
+        self._count = 0
         return [self._advance(each) for each in range(self._warmup)][-1]
 
     def _start(self) -> None:
@@ -195,7 +200,7 @@ class Tracker:
             self._updaters.append(measure.updater(*first) or _Afresh(measure, *first))
 
     def _advance(self, slot: int) -> Array:
-        self.count += 1
+        self._count += 1
         row, _, _, x, y = self._slots[slot]
         if not math.isfinite(np.vdot(row, row)):  # the quickest pass that any bad value spoils
             x, y = self._without_missing(x, y)
@@ -205,14 +210,14 @@ class Tracker:
             work = zip(self._updaters, self.cells.groups, strict=True)
             scores = self._scorer.assemble([each.advance(x[g.x], y[g.y]) for each, g in work])
         scores = scores.astype(self._dtype)
-        if self.count < self._all_clean_from:
-            scores[self.count < self._clean_from] = np.nan
+        if self._count < self._all_clean_from:
+            scores[self._count < self._clean_from] = np.nan
         return scores.reshape(self.cells.shape)
 
     def _without_missing(self, x: Array, y: Array) -> tuple[Array, Array]:
         """Zero the cells that are missing, and note until when they spoil the scores."""
         (x, x_missing), (y, y_missing) = fill_missing(x), fill_missing(y)
-        self._all_clean_from = until = self.count + self.window
+        self._all_clean_from = until = self._count + self.window
         for group in self.cells.groups:
             for missing, cells in ((x_missing, group.x), (y_missing, group.y)):
                 if missing is not None:

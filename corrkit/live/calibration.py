@@ -16,14 +16,28 @@ from corrkit.errors import InputError, UsageError
 from corrkit.features import calibrated, extracted, split_chain, transformed
 from corrkit.interfaces.component import State
 from corrkit.interfaces.extractor import StreamStep
+from corrkit.interfaces.head import Answer, Head
 from corrkit.interfaces.modality import ArraySignal, Signal
 from corrkit.job import Job
 from corrkit.recipes.loading import RecipeSource, load_recipe
 from corrkit.recipes.model import Recipe
+from corrkit.sources import shown
 from corrkit.streams import clock_of
 
 KIND = "live recipe"
 """What a saved run is called in its file."""
+
+
+class _NoHead(Head):
+    def answer(self, job: Job) -> Answer:
+        raise UsageError("the recipe names no head")
+
+
+def live_recipe(source: RecipeSource, settings: Mapping[str, Any] | None = None) -> Recipe:
+    """As `load_recipe`, but a dictionary may leave out the head, for which there is no use."""
+    if isinstance(source, Mapping) and not {"head", "extends"} & source.keys():
+        source = {**source, "head": _NoHead()}
+    return load_recipe(source, settings)
 
 
 def clock_for(recipe: Recipe, x: Extent, y: Extent) -> Clock:
@@ -62,7 +76,7 @@ class Calibration:
 
         Given a file that `Live.save` wrote, it is the calibration in that.
         """
-        chosen = load_recipe(recipe, settings)
+        chosen = live_recipe(recipe, settings)
         if not isinstance(recording, tuple) and snapshots.is_snapshot(recording):
             with snapshots.reading(recording, KIND) as saved:
                 if saved["calibration"] is None:
@@ -105,7 +119,7 @@ class Calibration:
 
     def applied(self, recipe: RecipeSource) -> Recipe:
         """The recipe with this calibration, so that a batch run makes none of its own."""
-        chosen = load_recipe(recipe)
+        chosen = live_recipe(recipe)
         self.check(chosen)
         if len(self.measure) > 1:
             raise UsageError("a recipe cannot hold a measure's calibration for crossed cell dims")
@@ -132,7 +146,10 @@ def _first_streams(recipe: Recipe, recording: Any) -> list[xr.DataArray]:
         clock = clock_for(recipe, x, y)
         return [extracted(x, firsts[0], clock), extracted(y, firsts[1], clock)]
     job = Job(recipe, str(recording), Path())
-    return [
-        job.stream(chain.model_copy(update={"steps": (first,)}))
-        for chain, first in zip(chains, firsts, strict=True)
-    ]
+    try:
+        return [
+            job.stream(chain.model_copy(update={"steps": (first,)}))
+            for chain, first in zip(chains, firsts, strict=True)
+        ]
+    except InputError as error:
+        raise InputError(f"{shown(job.source)}: {error}") from None

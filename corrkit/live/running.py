@@ -18,12 +18,13 @@ from corrkit.errors import InputError, UsageError
 from corrkit.features import split_chain
 from corrkit.feed import Backlog
 from corrkit.interfaces.component import Array
-from corrkit.live.calibration import KIND, Calibration, clock_for, with_states
+from corrkit.live.calibration import KIND, Calibration, clock_for, live_recipe, with_states
 from corrkit.live.inlets import Inlet
 from corrkit.live.scoring import NO_ROWS, Pace, Run
-from corrkit.recipes.loading import RecipeSource, load_recipe
+from corrkit.recipes.loading import RecipeSource
 
 _PATIENCE = "10s"
+_SAVED_KEYS = "name", "x", "y", "rate", "max_rate", "measure", "window", "search"
 
 
 class Live:
@@ -32,7 +33,7 @@ class Live:
     Parameters
     ----------
     recipe, settings
-        As for `corrkit.load_recipe`.
+        As for `corrkit.load_recipe`; a dictionary needs no head.
     rates : (float, float)
         The usual samples per second of x and of y.
     calibration : Calibration, optional
@@ -49,7 +50,7 @@ class Live:
 
     Examples
     --------
-    >>> live = Live({"measure": "hsic", "window": "1s", "head": "sync"}, rates=(20, 100))
+    >>> live = Live({"measure": "hsic", "window": "1s"}, rates=(20, 100))
     >>> len(live.push(x=np.sin(np.arange(60) / 3)))
     0
     >>> live.push(y=np.sin(np.arange(300) / 15)).shape, live.finish().shape
@@ -68,7 +69,7 @@ class Live:
         hop: Span = 1,
         patience: Span | None = None,
     ) -> None:
-        self.recipe = load_recipe(recipe, settings)
+        self.recipe = live_recipe(recipe, settings)
         if np.shape(rates) != (2,) or not all(0 < rate < math.inf for rate in rates):
             raise UsageError(f"rates takes the samples a second of x and of y, not {rates!r}")
         if lag != "search" and (isinstance(lag, str) or not math.isfinite(lag)):
@@ -146,7 +147,7 @@ class Live:
         inlets = [vars(i) | {"samples": i.samples and i.samples.block()} for i in self._inlets]
         chains = self.recipe.x, self.recipe.y
         state = {
-            "recipe": self.recipe.describe(),
+            "recipe": {k: v for k, v in self.recipe.describe().items() if k in _SAVED_KEYS},
             "states": [[step.state for step in split_chain(chain.steps)[1]] for chain in chains],
             "measure": self.recipe.measure.state,
             "pace": asdict(self._pace),
@@ -163,7 +164,7 @@ class Live:
     def restore(cls, file: snapshots.File) -> Self:
         """The run that was saved. Its recipe's components must be installed or registered."""
         with snapshots.reading(file, KIND) as saved:
-            recipe = with_states(load_recipe(saved["recipe"]), saved["states"], saved["measure"])
+            recipe = with_states(live_recipe(saved["recipe"]), saved["states"], saved["measure"])
             x, y = saved["inlets"]
             calibration = saved["calibration"] and Calibration(**saved["calibration"])
             live = cls(recipe, (x["rate"], y["rate"]), calibration=calibration)
@@ -219,8 +220,7 @@ class Live:
         if first:
             warnings.warn(
                 f"{behind.name} fell more than {self._pace.patience * self.step:g} s behind, so "
-                f"samples of {inlet.name} were left out; push both sides in turn, or allow more "
-                "patience",
+                f"samples of {inlet.name} were left out; more patience would keep them",
                 RuntimeWarning,
                 stacklevel=3,
             )

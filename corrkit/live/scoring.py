@@ -222,7 +222,8 @@ class Run:
             )
 
     def _adopt_calibration(self) -> None:
-        assert (given := self.calibration) is not None
+        given = self.calibration
+        assert given is not None
         for side, shape, states in zip(self._sides, given.shapes, given.steps, strict=True):
             if side.shape != tuple(shape):
                 raise InputError(
@@ -240,7 +241,7 @@ class Run:
         self._extract(stop, end)
         x, y = (side.read(a, b, side.steps) for side, a, b in self._lagged(start, stop))
         pairs = list(zip(x.to_numpy(), y.to_numpy(), strict=True))
-        if not tracker.count:  # the tracker pairs the cells by the first frames' labels
+        if not tracker.begun:  # the tracker pairs the cells by the first frames' labels
             pairs[0] = x[0], y[0]
         scores = np.stack([tracker.update(*pair) for pair in pairs])
         self._move_to(stop)

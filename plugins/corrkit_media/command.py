@@ -7,8 +7,6 @@ from typer import Argument, Option
 import corrkit
 from corrkit.cli import parse_setting
 
-_INPUT = "Where it reads"
-
 
 def _span(text: str) -> int | str:
     span = int(text) if text.isdecimal() else text
@@ -56,35 +54,30 @@ def live(
             "--format",
             metavar="NAME",
             help="FFmpeg's input format, such as v4l2, avfoundation or dshow.",
-            rich_help_panel=_INPUT,
         ),
     ] = None,
     option: Annotated[
         list[str] | None,
-        Option(
-            metavar="KEY=VALUE",
-            help="For that format, as in framerate=30. Repeatable.",
-            rich_help_panel=_INPUT,
-        ),
+        Option(metavar="KEY=VALUE", help="For that format, as in framerate=30. Repeatable."),
     ] = None,
     audio: Annotated[
         str | None,
-        Option(metavar="SOURCE", help="Take the sound from here.", rich_help_panel=_INPUT),
+        Option(metavar="SOURCE", help="Take the sound from here."),
     ] = None,
     audio_format: Annotated[
-        str | None, Option(metavar="NAME", help="Its format, such as alsa.", rich_help_panel=_INPUT)
+        str | None, Option(metavar="NAME", help="Its format, such as alsa.")
     ] = None,
     audio_option: Annotated[
-        list[str] | None, Option(metavar="KEY=VALUE", help="Its options.", rich_help_panel=_INPUT)
+        list[str] | None, Option(metavar="KEY=VALUE", help="Its options.")
     ] = None,
     wait: Annotated[
         str,
-        Option(
-            metavar="DURATION",
-            help="A file has ended when it has not grown for this long.",
-            rich_help_panel=_INPUT,
-        ),
+        Option(metavar="DURATION", help="A file has ended when it has not grown for this long."),
     ] = "10s",
+    patience: Annotated[
+        str,
+        Option(metavar="DURATION", help="A side that falls further behind counts as missing."),
+    ] = "30s",
 ) -> None:
     """Score a pipe, a growing file or a capture device as it plays, in lines of JSON."""
     from corrkit_media.following import Follower
@@ -101,6 +94,7 @@ def live(
         _span(every),
         _span(warmup),
         "search" if lag_ms is None else lag_ms / 1000,
+        corrkit.seconds(patience),
         calibration,
         save,
     ).run()

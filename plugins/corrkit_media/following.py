@@ -11,6 +11,7 @@ import signal
 import sys
 import threading
 import time
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -30,7 +31,6 @@ from corrkit_media.video import Video
 _QUEUED = 64  # pieces that a source may decode ahead
 _GLANCE = 0.05  # seconds
 _STALLED = 2.0  # seconds without a piece, after which the other source goes on alone
-_HELD = 10.0  # seconds of one side that are kept while the other has not begun
 
 
 class _Reader(threading.Thread):
@@ -82,11 +82,10 @@ def _in_turn(readers: Sequence[_Reader], ended: threading.Event) -> Iterator[Pie
         behind, *others = sorted(readers, key=lambda reader: reader.latest)
         if behind.over:
             return
-        alone = others and time.monotonic() - behind.heard > _STALLED
-        if alone and others[0].over:
-            return
-        piece = behind.get(0) or others[0].get(_GLANCE) if alone else behind.get(_GLANCE)
-        if piece:
+        # While one source stalls the other goes on, but a file must not race ahead of the clock.
+        due = max(0.0, behind.latest) + time.monotonic() - behind.heard - _STALLED
+        ahead = [other for other in others if not other.over and other.latest < due]
+        if piece := behind.get(0 if ahead else _GLANCE) or (ahead and ahead[0].get(_GLANCE)):
             yield piece
 
 
@@ -136,6 +135,7 @@ class Follower:
     every: corrkit.Span
     warmup: corrkit.Span
     lag: float | Literal["search"]
+    patience: float
     calibration: str | None
     save: str | None
 
@@ -144,18 +144,16 @@ class Follower:
         sources = self._sources()
         if self.save:
             check_writable(self.save)
-        try:
-            taken = Calibration.of(self.recipe, self.calibration) if self.calibration else None
-        except InputError as error:
-            raise InputError(
-                f"{self.calibration}: {str(error).removeprefix(f'{self.calibration}: ')}"
-            ) from None
+        taken = Calibration.of(self.recipe, self.calibration) if self.calibration else None
 
         def begin(rates: tuple[float, float]) -> Live:
             pace: Any = {"warmup": self.warmup, "lag": self.lag, "hop": self.every}
-            return Live(self.recipe, rates, calibration=taken, **pace)
+            return Live(
+                self.recipe, rates, calibration=taken, patience=f"{self.patience:f}s", **pace
+            )
 
-        with _until_interrupted() as ended:
+        with _until_interrupted() as ended, warnings.catch_warnings():
+            warnings.showwarning = _show_warning
             began = time.time()
             readers = [_Reader(_label(s), pieces(s, sides, began), ended) for s, sides in sources]
             try:
@@ -164,7 +162,12 @@ class Follower:
                 # Python flushes standard output once more as it exits.
                 os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
                 return
-            if not lines and not ended.is_set():
+            finally:
+                interrupted = ended.is_set()
+                ended.set()
+                for reader in readers:  # one that waits for input is left to the process's end
+                    reader.join(4 * _GLANCE)
+            if not lines and not interrupted:
                 raise InputError(
                     f"{_label(self.source)}: it ended before it held a window of "
                     f"{self.recipe.window} in which both sides change"
@@ -194,7 +197,7 @@ class Follower:
             waiting.append(piece)
             if len(rates) == 2:
                 break
-            while waiting[0].times[-1] < piece.times[0] - _HELD:
+            while waiting[0].times[-1] < piece.times[0] - self.patience:
                 waiting.popleft()
                 if not told:
                     say(f"Only {piece.side} has begun; waiting for the other side.", error=True)
@@ -203,10 +206,8 @@ class Follower:
             return 0
         live = begin((rates["x"], rates["y"]))
         lines, shown = 0, math.nan
-        say(
-            f"Lines begin once both sides have changed for a window, and trail by {live.delay:.2f} s.",
-            error=True,
-        )
+        start = "Lines begin once both sides have changed for a window"
+        say(f"{start}, and trail the input by up to {live.delay:.2f} s.", error=True)
 
         def show(scores: xr.DataArray) -> None:
             nonlocal lines, shown
@@ -227,6 +228,10 @@ class Follower:
             if self.save and live.calibration:
                 live.save(self.save)
         return lines
+
+
+def _show_warning(message: Any, *_: Any, **__: Any) -> None:
+    say(f"corrkit: {message}", error=True)
 
 
 def _label(source: Source) -> str:

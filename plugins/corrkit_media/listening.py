@@ -120,7 +120,7 @@ class Source:
 
 
 class _Pictures:
-    """Holds the first frames back to see their rate, and later ones only if stamped out of order."""
+    """Holds back the first frames to see their rate, and others if stamped out of order."""
 
     def __init__(self, side: str, video: Video, track: Track, stream: Any) -> None:
         self._side, self._video, self._track, self._stream = side, video, track, stream
@@ -181,7 +181,8 @@ class _Sound:
         yield from self._placed(self._converter.resample(frame))
 
     def _placed(self, frames: list[Any]) -> Iterator[Piece]:
-        assert (samples := self._samples) is not None
+        samples = self._samples
+        assert samples is not None
         rate = samples.rate
         for frame in frames:
             place = samples.place(round(self._track.time_of(frame) * rate), self._expected)

@@ -48,13 +48,10 @@ def measure(video, seconds="60", *options):
 
     shown, used = np.array(marks).T
     each, length = 1000 * np.diff(used), shown[-1] - shown[0]
-    print(
-        f"{len(marks)} frames in {length:.0f} s: {time.process_time() / length:.2f} of a core, start included"
-    )
-    median, high = np.percentile(each, [50, 99])
-    print(
-        f"ms of CPU a frame: mean {each.mean():.1f}, median {median:.1f}, 99th percentile {high:.1f}, most {each.max():.0f}"
-    )
+    share = time.process_time() / length
+    print(f"{len(marks)} frames in {length:.0f} s: {share:.2f} of a core, start included")
+    print(f"ms of CPU a frame: mean {each.mean():.1f}, most {each.max():.0f}, ", end="")
+    print(f"99th percentile {np.percentile(each, 99):.1f}")
     print(
         "most MB resident in each tenth:",
         *(f"{part.max():.0f}" for part in np.array_split(memory, 10)),

@@ -29,7 +29,7 @@ RECIPES = {
 
 
 def recipe_of(name, **more):
-    return corrkit.load_recipe({"head": "sync", **RECIPES[name], **more})
+    return Live({**RECIPES[name], **more}, RATES).recipe
 
 
 def signals(seconds=12, late=0.0, seed=0):
