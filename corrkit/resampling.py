@@ -16,6 +16,7 @@ _GAP = 3.5  # sample steps: samples further apart than this have a gap between t
 _REACH = 5  # steps on each side of the low-pass filter
 _CUTOFF = 0.4  # cycles a step, so that the filter has closed by the clock's Nyquist frequency
 _SAME_RATE = 1.02
+_CROWD = 3  # samples within one usual step
 
 
 class Resample(FeatureExtractor):
@@ -24,7 +25,7 @@ class Resample(FeatureExtractor):
     name = "resample"
 
     def context(self, step: float, sample_step: float) -> tuple[float, float]:
-        reach = _GAP * sample_step + (_REACH * step if step > _SAME_RATE * sample_step else 0)
+        reach = (_GAP + 1) * sample_step + (_REACH * step if step > _SAME_RATE * sample_step else 0)
         return reach, reach
 
     def extract(self, block: xr.DataArray, clock: Clock) -> xr.DataArray:
@@ -33,6 +34,7 @@ class Resample(FeatureExtractor):
         times, sample_step = block["time"].to_numpy(), 1 / block.attrs["rate"]
         dtype = np.result_type(block.dtype, np.float32)
         values = block.to_numpy().reshape(len(times), math.prod(block.shape[1:])).astype(dtype)
+        times, values = _thinned(times, values, clock.origin, sample_step)
         if clock.step <= _SAME_RATE * sample_step:
             frames = _interpolate(times, values, clock.times, sample_step)
         else:
@@ -41,6 +43,18 @@ class Resample(FeatureExtractor):
         coords = {name: c for name, c in block.coords.items() if c.dims and "time" not in c.dims}
         shaped = frames.reshape(len(clock), *frame.shape).astype(dtype)
         return like(frame.assign_coords(coords), shaped, clock.times)
+
+
+def _thinned(times: Array, values: Array, origin: float, sample_step: float) -> tuple[Array, Array]:
+    """Average bursts of samples, of which interpolation would pick one and alias the rest."""
+    if not (times[_CROWD - 1 :] - times[: 1 - _CROWD] < sample_step).any():
+        return times, values
+    slots = np.floor((times - origin) / sample_step + 0.5)
+    _, firsts, counts = np.unique(slots, return_index=True, return_counts=True)
+    starts = np.union1d(firsts, np.flatnonzero(np.repeat(counts < _CROWD, counts)))
+    sizes = np.diff(starts, append=len(times))
+    later = np.add.reduceat(times - np.repeat(times[starts], sizes), starts) / sizes
+    return times[starts] + later, np.add.reduceat(values, starts, dtype=float) / sizes[:, None]
 
 
 def _interpolate(times: Array, values: Array, ticks: Array, sample_step: float) -> Array:

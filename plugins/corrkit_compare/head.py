@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any, Literal
 
-import numpy as np
-import xarray as xr
 from pydantic import Field
 
-import corrkit
-from corrkit import Answer, Chart, Head, InputError, Job
-from corrkit_compare import lags, pairs, sides
-from corrkit_compare.trials import Trial, most_telling, tried
+from corrkit import Answer, Chart, Head, Job
+from corrkit_compare import lags, sides
+from corrkit_compare.pairs import Pairs, name_of, write_rows
+from corrkit_compare.trials import Place, Trial, most_telling, tried
 
 _LISTED_MATCHES = 32
 _SAME_START = 1.0  # seconds
@@ -39,24 +36,20 @@ class Compare(Head):
         known = [trial.evidence.p_value for trial in trials if trial.evidence.p_value]
         p_value = min(1.0, round(tests * min(known), 6)) if known else None
         found = p_value is not None and p_value <= level
-        trial, lag, period = _lag(trials, found)
-        used, evidence, best = trial.job, trial.evidence, trial.best
+        pairs, best, lag, period = _reported(trials, found)
+        trial, rows = pairs.trial, pairs.rows()
+        used, evidence = trial.job, trial.evidence
 
-        full = pairs.full_scores(trial)
-        if full.isnull().all():
-            raise InputError("nothing changes in one of the two while both are recorded")
-        table = pairs.by_pair(trial, full, tests)
-        rows = pairs.rows_of(trial, table)
-        over_time = _over_time(trial, full, lag)
+        over_time = used.keep("the scores", pairs.over_time(best, lag))
         arrays = evidence.to_dataset().drop_vars(["cell_p_values", "significant"])
-        used.save(arrays.merge(table).assign(score=over_time))
-        pairs.write_rows(rows, job.folder / "pairs.csv")
-        names = pairs.name_of(used.x, best, "X"), pairs.name_of(used.y, best, "Y")
+        used.save(arrays.merge(pairs.table).assign(score=over_time))
+        write_rows(rows, job.folder / "pairs.csv")
+        names = name_of(used.x, best, "X"), name_of(used.y, best, "Y")
         curve = over_time.isel(best, missing_dims="ignore")
         draw(job.folder / "compare.png", evidence, level / tests, lag, curve, rows, names)
 
         values = {
-            "score": round(float((evidence.score / full).isel(best).max()), 4),
+            "score": round(float(pairs.scores.isel(best).max()), 4),
             "p_value": p_value,
             "lag_ms": round(1000 * lag, 2) + 0.0,
             "found": found,
@@ -72,36 +65,25 @@ class Compare(Head):
             v.round(3).tolist() for v in (1000 * evidence.by_lag["lag"].data, evidence.by_lag.data)
         )
         chart = Chart("Evidence against lag", "ms", *points, mark=1000 * lag)
-        sentence = _sentence(trial, values, names) + _shared_time(job)
+        sentence = _sentence(trial, best, values, names) + _shared_time(job)
         return Answer(sentence, values, "compare.png", [chart, *evidence.charts()])
 
 
-def _lag(trials: list[Trial], found: bool) -> tuple[Trial, float, float | None]:
-    """The trial to report, its lag, and the period by which that is ambiguous, if any."""
-    chosen, period = most_telling(trials), None
+def _reported(trials: list[Trial], found: bool) -> tuple[Pairs, Place, float, float | None]:
+    """The trial and pair to report, their lag, and the period by which that is ambiguous."""
+    pairs = Pairs.of(most_telling(trials), len(trials))
+    best, lag = pairs.leading()
     for plain in (trial for trial in trials if not trial.whitened):
-        if period := lags.shared_period(plain, (chosen if found else plain).best):
-            chosen = chosen if found else plain
-            break
-    lag = lags.nearest_peak(chosen) if period and not found else chosen.evidence.lag
-    return chosen, lags.refined(chosen, lag) if found or period else lag, period
-
-
-def _over_time(trial: Trial, full: xr.DataArray, lag: float) -> xr.DataArray:
-    """Every pair's score in each window, at the overall lag and in the best pair's aspects."""
-    job, step = trial.job, trial.job.clock.step
-    aspects = {dim: at for dim, at in trial.best.items() if dim.startswith("aspect")}
-    x, y, full = (v.isel(aspects, missing_dims="ignore", drop=True) for v in (job.x, job.y, full))
-    window = min(corrkit.frames(job.recipe.window, step), max(4, len(x) // 3))
-    scores = corrkit.window_scores(x, y, job.recipe.measure, window, round(lag / step))
-    blank = scores[0].compute()
-    divisor = full.broadcast_like(blank).transpose(*blank.dims).to_numpy()
-    divided = functools.partial(_divided, scores.variable, divisor)
-    return job.keep("the scores", corrkit.lazy_stream(divided, corrkit.clock_of(scores), blank))
-
-
-def _divided(scores: xr.Variable, divisor: corrkit.Array, rows: slice) -> corrkit.Array:
-    return np.asarray(scores[rows].to_numpy() / divisor)
+        if not (repeating := lags.shared_period(plain, best if found else plain.closest)):
+            continue
+        period, place = repeating
+        if found and lags.stands_out(pairs.trial, best):
+            return pairs, best, lags.refined(pairs.trial, best, lag), period
+        if not found:
+            pairs, best = Pairs.of(plain, len(trials)), place
+        # The rhythm is all there is to go by.
+        return pairs, best, lags.refined(plain, place, lags.nearest_peak(plain, place)), period
+    return pairs, best, lags.refined(pairs.trial, best, lag) if found else lag, None
 
 
 def _matches(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -114,12 +96,12 @@ def _matches(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 def _span(milliseconds: float) -> str:
     size = abs(milliseconds)
-    return f"{size / 1000:.4g} s" if size >= 1000 else f"{round(size, 1):.3g} ms"
+    return f"{round(size / 1000, 3):.4g} s" if round(size) >= 1000 else f"{round(size, 1):.3g} ms"
 
 
-def _sentence(trial: Trial, values: dict[str, Any], names: tuple[str, str]) -> str:
+def _sentence(trial: Trial, best: Place, values: dict[str, Any], names: tuple[str, str]) -> str:
     x, y = (
-        f"the envelope of {name}" if trial.best.get(f"aspect_{side}") else name
+        f"the envelope of {name}" if best.get(f"aspect_{side}") else name
         for name, side in zip(names, "xy", strict=True)
     )
     lag, period, p_value = values["lag_ms"], values["period_ms"], values["p_value"]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -11,7 +10,7 @@ import xarray as xr
 import corrkit
 from corrkit import Array
 from corrkit_compare.sides import sort_of
-from corrkit_compare.trials import Trial
+from corrkit_compare.trials import ASPECTS, Place, Trial
 
 _REFINING_FRAMES = 2000
 _REFINING_SAMPLES = 1 << 21
@@ -21,11 +20,11 @@ _IN_TUNE = 0.1  # how far two periods may be from a whole ratio
 _AS_GOOD = 0.8  # of the best score
 
 
-def _cell(stream: xr.DataArray, place: dict[Any, int]) -> xr.DataArray:
+def _cell(stream: xr.DataArray, place: Place) -> xr.DataArray:
     return stream.isel(place, missing_dims="ignore", drop=True)
 
 
-def refined(trial: Trial, lag: float) -> float:
+def refined(trial: Trial, best: Place, lag: float) -> float:
     """The best lag near `lag`, found by extracting the faster side anew on a moved clock."""
     from scipy.optimize import minimize_scalar
 
@@ -33,7 +32,7 @@ def refined(trial: Trial, lag: float) -> float:
     chains, streams = (recipe.x, recipe.y), (job.x, job.y)
     rates = [0 if sort_of(job, chain) == "video" else job.open(chain).rate for chain in chains]
     side = int(rates[1] >= rates[0])
-    if rates[side] * step < 1.5 or trial.at_the_edge or trial.evidence.by_lag.size == 1:
+    if rates[side] * step < 1.5 or abs(lag) >= float(trial.evidence.by_lag["lag"].max()):
         return lag
     count = min(len(job.clock), _REFINING_FRAMES, int(_REFINING_SAMPLES / (rates[side] * step)))
     count = max(count, min(len(job.clock), 200))
@@ -41,7 +40,7 @@ def refined(trial: Trial, lag: float) -> float:
     windows = max(1, len(agreement) * count // len(job.clock))
     first = np.convolve(agreement, np.ones(windows), "valid").argmax() / len(agreement)
     start = min(int(first * len(job.clock)), len(job.clock) - count)
-    clock, best = job.clock[start : start + count], trial.best
+    clock = job.clock[start : start + count]
     still = _cell(streams[1 - side][start : start + count], best).to_numpy()
     place = tuple(best[dim] for dim in streams[side].dims[1:-1])
     window = min(count // 2, corrkit.frames(recipe.window, step))
@@ -58,7 +57,7 @@ def refined(trial: Trial, lag: float) -> float:
     return float(minimize_scalar(cost, bounds=bounds, method="bounded", options=options).x)  # type: ignore[call-overload]
 
 
-def _centred(trial: Trial, place: dict[Any, int]) -> list[Array]:
+def _centred(trial: Trial, place: Place) -> list[Array]:
     samples = (corrkit.sample_of(_cell(stream, place)) for stream in (trial.job.x, trial.job.y))
     return [(sample - sample.mean("time")).fillna(0).to_numpy() for sample in samples]
 
@@ -76,24 +75,37 @@ def _period(values: Array) -> float | None:
     return float(tops[0] + corrkit.peak_offset(likeness, int(tops[0])))
 
 
-def shared_period(trial: Trial, place: dict[Any, int]) -> float | None:
-    """The seconds after which both cells of a pair repeat, if they do."""
-    x, y = map(_period, _centred(trial, place))
-    if x is None or y is None:
-        return None
-    ratio = max(x, y) / min(x, y)
-    return max(x, y) * trial.job.clock.step if abs(ratio - round(ratio)) < _IN_TUNE else None
+def shared_period(trial: Trial, pair: Place) -> tuple[float, Place] | None:
+    """The seconds after which both cells of a pair repeat, if they do, and the aspects that do."""
+    levels = pair | {
+        dim: 0 for dim in ASPECTS if dim in pair
+    }  # an envelope may repeat twice a cycle
+    for place in (levels, pair):
+        x, y = map(_period, _centred(trial, place))
+        if x and y and abs((ratio := max(x, y) / min(x, y)) - round(ratio)) < _IN_TUNE:
+            return max(x, y) * trial.job.clock.step, place
+    return None
 
 
-def nearest_peak(trial: Trial) -> float:
-    """Of lags that fit about equally well, the smallest; and in phase rather than upside down."""
-    curve = trial.evidence.z.isel(trial.best)
-    lags, scores = curve["lag"].to_numpy(), curve.to_numpy()
+def _peaks(scores: Array) -> Array:
+    """The places of the peaks that are about as high as the highest."""
     padded = np.pad(scores, 1, constant_values=np.inf)
     tops = np.flatnonzero((scores >= padded[:-2]) & (scores > padded[2:]))
-    if not (tops := tops[scores[tops] >= _AS_GOOD * scores.max()]).size:
-        return trial.evidence.lag
-    x, y = _centred(trial, trial.best)
+    return np.asarray(tops[scores[tops] >= _AS_GOOD * scores.max()])
+
+
+def stands_out(trial: Trial, place: Place) -> bool:
+    """Whether one lag fits a pair clearly better than any other."""
+    return len(_peaks(trial.evidence.z.isel(place).to_numpy())) < 2
+
+
+def nearest_peak(trial: Trial, place: Place) -> float:
+    """Of lags that fit about equally well, the smallest; and in phase rather than upside down."""
+    curve = trial.evidence.z.isel(place)
+    lags, scores = curve["lag"].to_numpy(), curve.to_numpy()
+    if not (tops := _peaks(scores)).size:
+        return float(lags[scores.argmax()])
+    x, y = _centred(trial, place)
 
     def rank(top: int) -> tuple[bool, float]:
         alike = x.shape == y.shape and (x * np.roll(y, len(lags) // 2 - top, axis=0)).sum() > 0

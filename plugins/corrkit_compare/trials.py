@@ -7,6 +7,7 @@ multiplied by the number of trials.
 
 from __future__ import annotations
 
+import functools
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +19,12 @@ import corrkit
 from corrkit import Chain, Evidence, InputError, Job
 from corrkit_compare.sides import Sort, sort_of
 
+Place = dict[Any, int]
+"""A pair of cells, by its position along each cell dim."""
+
+ASPECTS = "aspect_x", "aspect_y"
+
+_ENVELOPE_WEIGHT = 0.9
 _COARSER = 4  # from one scale to the next
 _MOST_SCALES = 5
 _FEWEST_FRAMES = 120
@@ -28,7 +35,7 @@ _WINDOWS = 8, 256  # frames
 _USUAL_REACH, _LONGEST_REACH = 64, 256  # frames of lag
 _UNBOUNDED = 1000 * 3600  # seconds
 _MOST_PAIRS = 10_000
-_NEARLY = 0.5  # of the best evidence: enough for an earlier trial to be preferred
+_SHARPER, _WHITENED = 0.6, 0.5  # shares of the best evidence at which such a trial is preferred
 
 
 def _steps(sort: Sort, other: Sort, whitened: bool, frames: int) -> list[Any]:
@@ -42,9 +49,9 @@ def _steps(sort: Sort, other: Sort, whitened: bool, frames: int) -> list[Any]:
         ]
     first = [{"name": "mel", "bands": 16}, "decibels"] if sort == "sound" else ["aspects"]
     flatten = (
-        {"name": "whiten", "span": int(np.clip(frames // 8, 4, 64))}
+        {"name": "whiten", "reach": int(np.clip(frames // 8, 4, 64))}
         if whitened
-        else {"name": "highpass", "span": 33}
+        else {"name": "detrend"}
     )
     return [*first, {"name": "robust", "limit": 8}, flatten, {"name": "robust", "per_cell": True}]
 
@@ -94,10 +101,11 @@ def planned(job: Job) -> list[tuple[Job, bool]]:
         return [(_as_sync_does(job, sorts, bound), False)]
     whitens = any(not c.steps and sort != "video" for c, sort in zip(chains, sorts, strict=True))
     rates, jobs = _rates(job, sorts, length), []
-    for whitened in (True, False) if whitens else (False,):
-        for rate in rates:
+    for rate in rates:
+        for whitened in (True, False) if whitens else (False,):
             frames = int(length * rate)
-            reach = min(_USUAL_REACH, frames // 8)
+            second = min(math.ceil(rate), _LONGEST_REACH) if frames < _MOST_FRAMES / 4 else 0
+            reach = min(max(_USUAL_REACH, second), frames // 8)
             if bound < _UNBOUNDED:
                 reach = math.ceil(bound * rate - 1e-6)
                 reach = reach if rate == rates[-1] else min(reach, _LONGEST_REACH, frames // 4)
@@ -116,6 +124,12 @@ def apart(stream: xr.DataArray, side: str, other: xr.DataArray | None = None) ->
     """Give a side's cell dims names of its own, so that every pair of cells is scored."""
     shared = {"channel", "aspect", *(other.dims if other is not None else ())}
     return stream.rename({dim: f"{dim}_{side}" for dim in stream.dims[1:-1] if dim in shared})
+
+
+def highest(table: xr.DataArray) -> Place:
+    """The place of the largest known value."""
+    place = np.unravel_index(table.fillna(-np.inf).to_numpy().argmax(), table.shape)
+    return dict(zip(table.dims, map(int, place), strict=True))
 
 
 @dataclass(frozen=True)
@@ -143,11 +157,22 @@ class Trial:
         return float(self.evidence.by_lag.max())
 
     @property
-    def best(self) -> dict[Any, int]:
-        """The place of the best pair along each cell dim."""
-        z = self.evidence.z.sel(lag=self.evidence.lag, method="nearest")
-        place = np.unravel_index(np.nan_to_num(z.to_numpy(), nan=-np.inf).argmax(), z.shape)
-        return dict(zip(z.dims, map(int, place), strict=True))
+    def merit(self) -> xr.DataArray:
+        """(lag, *cells): the score above chance. Where a level does nearly as well, it wins."""
+        merit = self.evidence.z.fillna(-np.inf)
+        for dim in set(ASPECTS) & set(merit.dims):
+            merit = merit * xr.where(merit[dim] == "envelope", _ENVELOPE_WEIGHT, 1)
+        return merit
+
+    @functools.cached_property
+    def best(self) -> Place:
+        """The pair that stands highest above chance at the best lag."""
+        return highest(self.merit.sel(lag=self.evidence.lag, method="nearest"))
+
+    @property
+    def closest(self) -> Place:
+        """The pair with the highest score, however easily chance gives it."""
+        return highest(self.evidence.score.max("lag"))
 
     @property
     def at_the_edge(self) -> bool:
@@ -169,12 +194,14 @@ def tried(job: Job) -> list[Trial]:
 
 
 def most_telling(trials: list[Trial]) -> Trial:
-    """The sharpest trial that is significant and nearly as strong as the strongest."""
+    """Of the significant trials that are not far behind the strongest, the sharpest."""
     top = max(trials, key=lambda trial: trial.strength)
     for trial in trials:
-        evidence = trial.evidence
+        evidence, rate = trial.evidence, trial.job.recipe.rate
+        peer = max(other.strength for other in trials if other.job.recipe.rate == rate)
+        strong = trial.strength >= max(_SHARPER * top.strength, _WHITENED * peer)
         found = (evidence.p_value or 1) * len(trials) <= evidence.search.level
         covers = abs(top.evidence.lag) < float(evidence.by_lag["lag"].max())
-        if found and covers and trial.strength >= _NEARLY * top.strength and not trial.at_the_edge:
+        if strong and found and covers and not trial.at_the_edge:
             return trial
     return top

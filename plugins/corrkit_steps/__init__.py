@@ -20,6 +20,7 @@ def register_components() -> list[Entry]:
         Entry("extractor", "bandpower", "corrkit_steps.activity:BandPower"),
         Entry("extractor", "rhythm", "corrkit_steps.activity:Rhythm"),
         Entry("extractor", "robust", "corrkit_steps.conditioning:Robust"),
+        Entry("extractor", "detrend", "corrkit_steps.conditioning:Detrend"),
         Entry("extractor", "whiten", "corrkit_steps.conditioning:Whiten"),
         Entry("extractor", "delays", "corrkit_steps.conditioning:Delays"),
     ]

@@ -164,9 +164,10 @@ class Rhythm(_Spectral):
                 f"{self.slowest_hz:g} to {self.fastest_hz:g} Hz"
             )
         length = 1 << (size + longest).bit_length()
-        # Blurred by a tenth of a cycle, so that sharp beats still meet when their spacing varies.
-        blur = np.exp(-((0.2 * np.pi * shortest * np.fft.rfftfreq(length)) ** 2))
-        likeness = np.fft.irfft(np.abs(np.fft.rfft(windows, length)) ** 2 * blur)
+        # The slope, free of wander, and blurred so that sharp beats meet when their spacing varies.
+        pace = (0.2 * np.pi * shortest * np.fft.rfftfreq(length)) ** 2
+        power = np.abs(np.fft.rfft(np.diff(windows), length)) ** 2
+        likeness = np.fft.irfft(power * np.exp(-pace))
         curves = likeness[..., shortest : longest + 1].reshape(-1, longest + 1 - shortest)
         periods = [
             shortest + top + peak_offset(curve, top) if curve[top] > 0 else np.nan

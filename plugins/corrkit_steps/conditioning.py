@@ -10,6 +10,7 @@ from corrkit import Array, Length, State, StreamStep, frames, jit
 from corrkit_steps.filters import floats
 
 _BULK, _BULK_OF_NORMAL = 0.8, 1.2816  # a share of the values, and how many deviations hold it
+_RINGING = 4  # deviations of the frames that the whole filter made
 _ROUNDING = 64  # units in the last place: a smaller spread is arithmetic, not signal
 
 
@@ -57,23 +58,70 @@ class Robust(StreamStep):
 
 
 @jit
-def _even_filter(values: Array, weights: Array) -> Array:
+def _even_filter(values: Array, weights: Array) -> tuple[Array, Array]:
     """Sum weights[k - 1] * (x[t - k] - 2 x[t] + x[t + k]) over the k at which both are known.
 
-    No offset or slope gets through, even beside a gap or an end.
+    No offset or slope gets through, even beside a gap or an end. Also says where all k were.
     """
     count, width = values.shape
-    out = values - values
+    out, terms = values - values, np.zeros(values.shape, np.int32)
     for t in range(count):
         for k in range(1, min(len(weights), t, count - 1 - t) + 1):
             for i in range(width):
                 bend = values[t - k, i] - 2 * values[t, i] + values[t + k, i]
                 if np.isfinite(bend):
                     out[t, i] += weights[k - 1, i] * bend
-    return out
+                    terms[t, i] += 1
+    return out, terms == len(weights)
 
 
-class Whiten(StreamStep):
+def _rings(filtered: Array, whole: Array) -> bool:
+    inner, outer = filtered[whole], filtered[~whole & np.isfinite(filtered)]
+    if inner.size < outer.size / 4 or not outer.size:
+        return False
+    return bool(np.quantile(np.abs(outer - inner.mean()), 0.9) > _RINGING * inner.std())
+
+
+class Detrend(StreamStep):
+    """Take away a centred moving average, with no jolt at an end or a gap.
+
+    Two signals that jolted together would seem related. So where a feature is too smooth for the
+    filter to be cut short unnoticed, the frames near ends and gaps become NaN.
+    """
+
+    name = "detrend"
+
+    reach: Length = Field(default=16, description="Of the filter, on each side.")
+
+    def margin(self, step: float) -> tuple[int, int]:
+        reach = max(2, frames(self.reach, step))
+        return reach, reach
+
+    def weights(self, values: Array, reach: int) -> Array:
+        """The filter's taps (reach, features) on one side, for a sample (time, features)."""
+        return np.full((reach, values.shape[1]), -1 / (2 * reach + 1))
+
+    def calibrate(self, sample: xr.DataArray) -> State:
+        steps = np.diff(sample["time"])
+        step = float(np.median(steps)) if steps.size else 1.0
+        joins = np.flatnonzero(steps > 1.5 * step) + 1  # of the stretches that make the sample
+        values = np.insert(_rows(sample), joins, np.nan, axis=0)
+        weights = np.ascontiguousarray(self.weights(values, self.margin(step)[0]))
+        filtered, whole = _even_filter(values, weights)
+        return {"weights": weights, "rings": np.array([*map(_rings, filtered.T, whole.T)])}
+
+    def transform(self, block: xr.DataArray, step: float) -> xr.DataArray:
+        values, whole = _even_filter(_rows(block), np.require(self.state["weights"], float, "CW"))
+        values[self.state["rings"] & ~whole] = np.nan
+        dtype = np.result_type(block.dtype, np.float32)
+        return block.copy(deep=False, data=values.reshape(block.shape).astype(dtype))
+
+
+def _rows(block: xr.DataArray) -> Array:
+    return np.require(block.to_numpy().reshape(len(block), -1), float, "CW")
+
+
+class Whiten(Detrend):
     """Flatten each feature's spectrum, without delaying it.
 
     Drift and steady rhythms, which any two recordings may have in common, fade. What is left is
@@ -82,23 +130,15 @@ class Whiten(StreamStep):
 
     name = "whiten"
 
-    span: Length = Field(default=64, description="How far the filter reaches on each side.")
+    reach: Length = Field(default=64, description="Of the filter, on each side.")
     range_db: PositiveFloat = Field(
         default=30.0, description="Frequencies further than this below the mean are not lifted."
     )
 
-    def margin(self, step: float) -> tuple[int, int]:
-        reach = max(2, frames(self.span, step))
-        return reach, reach
-
-    def calibrate(self, sample: xr.DataArray) -> State:
-        steps = np.diff(sample["time"])
-        step = float(np.median(steps)) if steps.size else 1.0
-        reach = self.margin(step)[0]
+    def weights(self, values: Array, reach: int) -> Array:
         # Changes have no drift to leak across the spectrum, and a missing one counts as none.
-        changes = np.diff(floats(sample).reshape(len(sample), -1).astype(float), axis=0)
-        known = np.isfinite(changes) & (steps < 1.5 * step)[:, None]
-        changes = np.pad(np.where(known, changes, 0), ((reach, 2 * reach), (0, 0)))
+        changes = np.nan_to_num(np.diff(values, axis=0), posinf=0, neginf=0)
+        changes = np.pad(changes, ((reach, 2 * reach), (0, 0)))
         pieces = np.lib.stride_tricks.sliding_window_view(changes, 2 * reach, axis=0)[:: reach // 2]
         power = np.mean(np.abs(np.fft.rfft(pieces * np.hanning(2 * reach))) ** 2, axis=0)
         power += power.mean(axis=1, keepdims=True) * 10 ** (-self.range_db / 10)
@@ -106,13 +146,7 @@ class Whiten(StreamStep):
         gain = np.divide(differencing, np.sqrt(power), out=np.zeros_like(power), where=power > 0)
         taps = np.fft.irfft(gain * (0.75 * reach) ** 0.5)[:, 1 : reach + 1]
         taps[:, -1] /= 2
-        return {"weights": np.ascontiguousarray(taps.T)}
-
-    def transform(self, block: xr.DataArray, step: float) -> xr.DataArray:
-        values = floats(block)
-        rows = np.require(values.reshape(len(values), -1), float, "CW")
-        flat = _even_filter(rows, np.require(self.state["weights"], float, "CW"))
-        return block.copy(deep=False, data=flat.reshape(values.shape).astype(values.dtype))
+        return np.asarray(taps.T)
 
 
 class Delays(StreamStep):

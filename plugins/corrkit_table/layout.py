@@ -41,7 +41,10 @@ class Layout:
         width = Counter(map(len, later)).most_common(1)[0][0]
         kinds = [_usual_kind([row[at] for row in later if row[at:]]) for at in range(width)]
         first = _first_data_row(rows, kinds)
-        above = _heading_rows(rows[:first], kinds)
+        first += 0 < first < len(rows) - 1 and set(rows[first]) - {""} == {"-"}  # a row of no units
+        if above := _heading_rows(rows[:first], kinds):
+            while not any(rows[first - 1]):  # empty rows below a heading are missing readings
+                first -= 1
         if above and separator == "," and len(above[-1]) < max(map(_used, later)):
             raise InputError(
                 f"its heading has {len(above[-1])} fields and its rows have {width}; if the commas "
