@@ -12,7 +12,7 @@ from corrkit_table.columns import Column, Kind
 from corrkit_table.values import kind_of
 
 _SEPARATORS = "\t;|, "  # a later one may stand within the fields that an earlier one parts
-_DECIMAL_COMMAS = re.compile(r"\s*(-?\d+,\d+\s+)+-?\d+(,\d+)?\s*")
+_DECIMAL_COMMAS = re.compile(r"\s*-?\d+(,\d+)?( +-?\d+(,\d+)?)+\s*")
 _HEADING_ROWS = 3
 _RUN = 3  # rows of numbers that show that the data has begun
 
@@ -45,9 +45,11 @@ class Layout:
         if above := _heading_rows(rows[:first], kinds):
             while not any(rows[first - 1]):  # empty rows below a heading are missing readings
                 first -= 1
-        if above and separator == "," and len(above[-1]) < max(map(_used, later)):
+        top = above[-1] if above else rows[first - 1] if first else []
+        whole_numbers = not any("." in cell for row in later for cell in row)
+        if separator == "," and whole_numbers and 0 < len(top) < max(map(_used, later)):
             raise InputError(
-                f"its heading has {len(above[-1])} fields and its rows have {width}; if the commas "
+                f"its heading has {len(top)} fields and its rows have {width}; if the commas "
                 "are decimal marks, save it with points or with semicolons between the columns"
             )
         width = max([width, *map(_used, above[-1:])])
@@ -77,7 +79,7 @@ def _split(lines: list[str], separator: str) -> tuple[list[Row], list[int]]:
 
 
 def _separator(lines: list[str]) -> str:
-    if all(map(_DECIMAL_COMMAS.fullmatch, lines)) and "\t" not in lines[0]:
+    if all(map(_DECIMAL_COMMAS.fullmatch, lines)):
         return " "
     for separator in _SEPARATORS:
         rows = _split(lines, separator)[0]
@@ -104,7 +106,8 @@ def _first_data_row(rows: list[Row], kinds: list[Kind]) -> int:
     filled = [at for at, row in enumerate(rows) if any(row)]
     tallies = [_tally(rows[at], kinds) for at in filled]
     sound = [values > 0 and not texts for values, texts in tallies]
-    begun = next((n for n in range(len(sound)) if all(sound[n : n + _RUN])), None)
+    whole = [values == len(kinds) - kinds.count("text") > 1 for values, _ in tallies]
+    begun = next((n for n in range(len(sound)) if whole[n] or all(sound[n : n + _RUN])), None)
     if begun is None:
         raise InputError("it has no rows of numbers")
     # Damaged rows belong to the data too, as long as they lie below the headings.

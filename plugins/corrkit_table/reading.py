@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import zoneinfo
 from abc import abstractmethod
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from corrkit import Array, InputError, Modality, Signal, locate
 from corrkit_table import timing
 from corrkit_table.columns import Column, Sheet, cells_of, listed
 
-_LOOK = 20_000  # rows in which a column's own spacing is judged
+_LOOK_ROWS, _LOOK_VALUES = 20_000, 1 << 22
 _GAP = 3.5  # of a column's own steps
 _SAME_RATE = 0.02
 
@@ -41,10 +42,10 @@ class ColumnSignal(Signal):
         self.columns = [column.label for cell in self.cells.values() for column in cell]
         self.places = [column.place for cell in self.cells.values() for column in cell]
         # Sensors of several rates share a table by leaving most of their rows empty.
-        known = np.isfinite(self._rows(0, _LOOK))
+        known = np.isfinite(self._rows(0, _look(self.sheet)))
         self.strides = [_stride(np.flatnonzero(column)) for column in known.T]
         if min(self.strides) > 1:
-            times = times[:_LOOK][known[:, np.argmin(self.strides)]]
+            times = times[: len(known)][known[:, np.argmin(self.strides)]]
         self.rate = timing.usual_rate(times)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -126,7 +127,7 @@ class Columnar(Modality):
             raise InputError("no such file")
         if filesystem.isdir(path):  # nothing cheap tells whether a store has changed
             return self._signal(source, self.sheet(source))
-        return _signal(self.model_dump_json(), type(self), source, filesystem.ukey(path))
+        return _signal(self.model_dump_json(), type(self), source, str(filesystem.info(path)))
 
     def _signal(self, source: str, sheet: Sheet) -> ColumnSignal:
         if sheet.count < 2:
@@ -137,7 +138,7 @@ class Columnar(Modality):
             cells = cells_of(readings, self.columns)
         else:
             cells = {}
-            for column in filter(functools.partial(_holds_readings, sheet), readings):
+            for column in _readings(sheet, readings):
                 name = column.group if sheet.grouped and column.group else column.label
                 cells.setdefault(name, []).append(column)
         if not cells:
@@ -159,7 +160,8 @@ class Columnar(Modality):
                     if self.rate and abs(seen / self.rate - 1) > _SAME_RATE:
                         raise InputError(
                             f"its times give {seen:.4g} rows a second, not {self.rate:g}; leave "
-                            "out its rate, or pass --time none to ignore its times"
+                            "out its rate (--x-rate and --y-rate set one side's), or pass "
+                            "--time none to ignore its times"
                         )
                     return timeline, stamps
         if not self.rate:
@@ -170,16 +172,37 @@ class Columnar(Modality):
         return timing.counted(sheet, self.rate), []
 
 
-def _holds_readings(sheet: Sheet, column: Column) -> bool:
-    """Not text, times, row numbers or a setting. A column that is broken still counts."""
-    named_time = timing.names_a_time(column) and "t" not in column.names
-    if column.kind != "number" or named_time or timing.counts_rows(column):
+def _readings(sheet: Sheet, columns: list[Column]) -> list[Column]:
+    """The columns that are not text, times, row numbers, a setting or a steady count."""
+    waiting = [
+        column
+        for column in columns
+        if column.kind == "number"
+        and not timing.counts_rows(column)
+        and not (timing.names_a_time(column) and "t" not in column.names)
+    ]
+    found, size = [], _look(sheet)
+    for first in range(0, sheet.count, size):
+        if not waiting:
+            break
+        block = sheet.values(slice(first, first + size), [column.place for column in waiting])
+        changing = [*map(_changes, block.T)]
+        found += itertools.compress(waiting, changing)
+        waiting = [column for column, done in zip(waiting, changing, strict=True) if not done]
+    return sorted(found, key=lambda column: column.place)
+
+
+def _changes(series: Array) -> bool:
+    steps = np.diff(series[np.isfinite(series)])
+    if len(steps) < 2 or not steps.any():
         return False
-    for first in range(0, sheet.count, _LOOK):
-        values = sheet.values(slice(first, first + _LOOK), [column.place])[:, 0]
-        if (known := values[np.isfinite(values)]).size > 2 and np.ptp(known):
-            return not (np.diff(values) == 1).all()
-    return column.problem is not None
+    usual = np.median(steps)
+    return not usual or np.isclose(steps, usual, rtol=1e-4, atol=0).mean() < 0.99
+
+
+def _look(sheet: Sheet) -> int:
+    """The number of rows by which columns are judged."""
+    return min(_LOOK_ROWS, _LOOK_VALUES // len(sheet.columns))
 
 
 @functools.lru_cache(maxsize=4)

@@ -78,8 +78,6 @@ class Converter:
         values = self._numbers(text) if self.column.kind == "number" else self._moments(text)
         failed = np.flatnonzero(np.isnan(values))
         unread = failed[~text.iloc[failed].str.fullmatch(_MISSING).to_numpy(bool)]
-        if len(unread) == len(text) - (len(failed) - len(unread)) > 0 and not first_row:
-            self.column.kind = "text" if self.column.kind == "number" else self.column.kind
         if unread.size and not self.lenient and not self.column.problem:
             wanted = "a number" if self.column.kind == "number" else "a date or a time"
             self.column.problem = (
