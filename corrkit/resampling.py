@@ -92,4 +92,5 @@ def _decimate(times: Array, values: Array, clock: Clock, sample_step: float) -> 
     present = filtered(known.astype(float), np.abs(offsets) <= 0.5) >= (factor + 1) // 2
     frames = np.full(weight.shape, np.nan)
     enough = present & (weight > 0.4 * taps.sum())
-    return np.divide(filtered(np.where(known, fine, 0), taps), weight, out=frames, where=enough)
+    np.divide(filtered(np.where(known, fine, 0), taps), weight, out=frames, where=enough)
+    return frames

@@ -69,7 +69,7 @@ def compare(
         "lenient": lenient or None,
         "along": along,
     }
-    settings = {f"head.both.{key}": value for key, value in both.items()}
+    settings: dict[str, Any] = {f"head.both.{key}": value for key, value in both.items()}
     for side, columns, own_rate, own_time in (
         ("x", x_columns, x_rate, x_time),
         ("y", y_columns, y_rate, y_time),

@@ -59,7 +59,7 @@ class Aspects(FeatureExtractor):
 
     def extract(self, block: xr.DataArray, clock: Clock) -> xr.DataArray:
         flat = block.to_numpy().reshape(len(block), math.prod(block.shape[1:]))
-        times, values = (np.require(v, float, "CW") for v in (block["time"].data, flat))
+        times, values = (np.require(v, float, ["C", "W"]) for v in (block["time"].data, flat))
         mended = _mended(times, values, (_REACH + 0.5) / block.attrs["rate"])
         level = Resample().extract(block.copy(deep=False, data=mended.reshape(block.shape)), clock)
         envelope = corrkit.extractor("envelope").extract(block, clock)

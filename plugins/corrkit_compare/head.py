@@ -9,7 +9,7 @@ from pydantic import Field
 from corrkit import Answer, Chart, Head, Job
 from corrkit_compare import lags, sides
 from corrkit_compare.pairs import Pairs, name_of, write_rows
-from corrkit_compare.trials import Place, Trial, most_telling, tried
+from corrkit_compare.trials import Place, Trial, most_telling, planned, tried
 
 _LISTED_MATCHES = 32
 _SAME_START = 1.0  # seconds
@@ -27,11 +27,19 @@ class Compare(Head):
         default="time", description="Let the two meet by their times, or start together."
     )
 
+    def jobs(self, job: Job) -> list[Job]:
+        """The trials that this comparison will run."""
+        return [each for each, _ in planned(self._opened(job))]
+
+    def _opened(self, job: Job) -> Job:
+        """The job with this head's options moved into the chains, where the result records them."""
+        opened = sides.opened(job, self.x, self.y, self.both, self.align == "start")
+        return opened.changed(head=Compare())
+
     def answer(self, job: Job) -> Answer:
         from corrkit_compare.plot import draw
 
-        job = sides.opened(job, self.x, self.y, self.both, self.align == "start")
-        trials = tried(job.changed(head=Compare()))  # its options now stand in the chains
+        trials = tried(job := self._opened(job))
         level, tests = job.recipe.search.level, len(trials)
         known = [trial.evidence.p_value for trial in trials if trial.evidence.p_value]
         p_value = min(1.0, round(tests * min(known), 6)) if known else None
@@ -61,10 +69,10 @@ class Compare(Head):
             "max_lag_ms": round(1000 * max(float(t.evidence.by_lag["lag"].max()) for t in trials)),
             "trials": tests,
         }
-        points = (
+        shifts, heights = (
             v.round(3).tolist() for v in (1000 * evidence.by_lag["lag"].data, evidence.by_lag.data)
         )
-        chart = Chart("Evidence against lag", "ms", *points, mark=1000 * lag)
+        chart = Chart("Evidence against lag", "ms", shifts, heights, mark=1000 * lag)
         sentence = _sentence(trial, best, values, names) + _shared_time(job)
         return Answer(sentence, values, "compare.png", [chart, *evidence.charts()])
 
@@ -101,7 +109,7 @@ def _span(milliseconds: float) -> str:
 
 def _sentence(trial: Trial, best: Place, values: dict[str, Any], names: tuple[str, str]) -> str:
     x, y = (
-        f"the envelope of {name}" if best.get(f"aspect_{side}") else name
+        "the envelope of " * best.get(f"aspect_{side}", 0) + "column " * name.isdecimal() + name
         for name, side in zip(names, "xy", strict=True)
     )
     lag, period, p_value = values["lag_ms"], values["period_ms"], values["p_value"]
@@ -112,7 +120,8 @@ def _sentence(trial: Trial, best: Place, values: dict[str, Any], names: tuple[st
         else ""
     )
     if p_value is None:
-        return f"The best match is {x} with {y}, with {timing}, but {trial.evidence.untestable}.{doubt}"
+        why = trial.evidence.untestable
+        return f"The best match is {x} with {y}, with {timing}, but {why}.{doubt}"
     if not values["found"] and period:
         return (
             f"X and Y keep in step, with {timing}, but no better than unrelated signals of one "

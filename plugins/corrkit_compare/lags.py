@@ -42,14 +42,15 @@ def refined(trial: Trial, best: Place, lag: float) -> float:
     start = min(int(first * len(job.clock)), len(job.clock) - count)
     clock = job.clock[start : start + count]
     still = _cell(streams[1 - side][start : start + count], best).to_numpy()
-    place = tuple(best[dim] for dim in streams[side].dims[1:-1])
+    place = [best[dim] for dim in streams[side].dims[1:-1]]
     window = min(count // 2, corrkit.frames(recipe.window, step))
 
     def cost(candidate: float) -> float:
         moved = replace(clock, origin=clock.origin + (candidate if side else -candidate))
         stream = corrkit.extract(job.open(chains[side]), *chains[side].steps, clock=moved)
-        pair = still, stream.to_numpy()[(slice(None), *place)]
-        scores = corrkit.correspond(*pair[:: 1 if side else -1], recipe.measure, window)
+        cell = stream.isel(dict(zip(stream.dims[1:-1], place, strict=True))).to_numpy()
+        x, y = (still, cell) if side else (cell, still)
+        scores = corrkit.correspond(x, y, recipe.measure, window)
         return -float(scores.fillna(0).mean())
 
     options = {"xatol": max(0.2 / rates[side], step / 200), "maxiter": 8}
@@ -69,8 +70,8 @@ def _period(values: Array) -> float | None:
     if not likeness.size or likeness.min() >= 0:
         return None
     later = np.where(np.minimum.accumulate(likeness) < 0, likeness / likeness[0], 0)
-    tops = (later > np.roll(later, 1)) & (later >= np.append(later[1:], np.inf))
-    if not (tops := np.flatnonzero(tops & (later > max(_REPEATS, 0.7 * later.max())))).size:
+    peaks = (later > np.roll(later, 1)) & (later >= np.append(later[1:], np.inf))
+    if not (tops := np.flatnonzero(peaks & (later > max(_REPEATS, 0.7 * later.max())))).size:
         return None
     return float(tops[0] + corrkit.peak_offset(likeness, int(tops[0])))
 

@@ -50,7 +50,7 @@ class Pairs:
         return cls(trial, full, scores, at, table)
 
     def leading(self) -> tuple[Place, float]:
-        """The pair with the top score among the significant ones at the best lag, and its own lag."""
+        """The top-scoring pair among those significant at the best lag, and its own lag."""
         evidence, step = self.trial.evidence, self.trial.job.clock.step
         near = abs(self.table["pair_lag_ms"] / 1000 - evidence.lag) < 1.5 * step
         chosen = near & (self.table["pair_p_value"] <= evidence.search.level)

@@ -61,7 +61,7 @@ def _draw_pairs(figure: Figure, axes: Any, rows: list[dict[str, Any]]) -> None:
     xs, ys = (sorted([*dict.fromkeys(row[side] for row in rows)][:_MOST_LABELS]) for side in "xy")
     scores = {(row["x"], row["y"]): row["score"] for row in rows}
     table = [[scores.get((x, y), np.nan) for y in ys] for x in xs]
-    figure.colorbar(axes.imshow(table, cmap="Blues", aspect="auto"), label="score")
+    figure.colorbar(axes.imshow(table, cmap="Blues", vmin=0, aspect="auto"), label="score")
     axes.set_xticks(range(len(ys)), map(_literal, ys), rotation=90 if ys[3:] else 0, fontsize=7)
     axes.set_yticks(range(len(xs)), map(_literal, xs), fontsize=7)
     axes.set(title="Each pair at its best lag", xlabel="Y", ylabel="X")

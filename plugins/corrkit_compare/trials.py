@@ -89,7 +89,7 @@ def _as_sync_does(job: Job, sorts: list[Sort], bound: float) -> Job:
 
 
 def planned(job: Job) -> list[tuple[Job, bool]]:
-    """The jobs to try, the sharpest first, and whether each whitens. The recipe's own choices hold."""
+    """The jobs to try, the sharpest first, and whether each whitens. What the recipe sets holds."""
     recipe = job.recipe
     chains = recipe.x, recipe.y
     sorts, signals = [sort_of(job, c) for c in chains], [job.open(c) for c in chains]

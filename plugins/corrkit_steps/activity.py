@@ -58,7 +58,7 @@ class _Windowed(FeatureExtractor):
 
 @jit
 def _local_deviation(times: Array, values: Array, ticks: Array, width: float) -> Array:
-    """The standard deviation under a Hann window, and the weight of the samples that it rests on."""
+    """The standard deviation under a Hann window, and the weight of the samples in it."""
     count = values.shape[1]
     out = np.zeros((2, len(ticks), count))
     firsts = np.searchsorted(times, ticks - width / 2)
@@ -89,17 +89,19 @@ class Envelope(_Windowed):
 
     def describe_series(self, series: xr.DataArray, clock: Clock, rate: float) -> Array:
         width = self.width(clock.step, 1 / rate)
-        times, values = (np.require(v, float, "CW") for v in (series["time"].data, series.data))
+        times, values = (
+            np.require(v, float, ["C", "W"]) for v in (series["time"].data, series.data)
+        )
         deviation, mass = _local_deviation(times, values, clock.times, width)
         return np.where(mass > 0.15 * width * rate, deviation, np.nan)  # whole: width * rate / 2
 
 
 class _Spectral(_Windowed):
-    """Works on evenly spaced windows. One that holds a gap, or passes an end, gives NaN."""
+    """Works on evenly spaced windows. A tick in a gap, or with half its window missing, is NaN."""
 
     @abstractmethod
     def of_windows(self, windows: Array, rate: float) -> Array:
-        """From windows (ticks, feature, samples), each less its mean, to (ticks, feature, ...)."""
+        """From centred windows (ticks, feature, samples), with NaN, to (ticks, feature, values)."""
 
     def describe_series(self, series: xr.DataArray, clock: Clock, rate: float) -> Array:
         reach = round(self.width(clock.step, 1 / rate) * rate / 2)
@@ -110,7 +112,11 @@ class _Spectral(_Windowed):
         parts = []
         for some in batches(len(clock), spans[0].size):
             windows = spans[centres[some] - centres[0]]
-            parts.append(self.of_windows(windows - windows.mean(axis=-1, keepdims=True), rate))
+            known = np.isfinite(windows)
+            counts = known.sum(axis=-1, keepdims=True)
+            means = windows.sum(axis=-1, keepdims=True, where=known) / counts.clip(1)
+            values = self.of_windows(np.where(known, windows - means, np.nan), rate)
+            parts.append(np.where(known[..., reach, None] & (counts > 0.9 * reach), values, np.nan))
         return np.concatenate(parts)
 
 
@@ -136,8 +142,9 @@ class BandPower(_Spectral):
                     f"the band from {low:g} to {high:g} Hz is empty: this span and rate give "
                     f"steps of {hertz[1]:.3g} Hz up to {rate / 2:g} Hz"
                 )
-        power = np.abs(np.fft.rfft(windows * taper)) ** 2 * (2 / (size * (taper @ taper)))
-        return np.asarray(power @ members.T)
+        power = np.abs(np.fft.rfft(np.nan_to_num(windows) * taper)) ** 2
+        weight = (np.isfinite(windows) @ taper**2).clip(1e-9)
+        return np.asarray(power @ members.T * (2 / (size * weight[..., None])))
 
 
 class Rhythm(_Spectral):
@@ -166,11 +173,11 @@ class Rhythm(_Spectral):
         length = 1 << (size + longest).bit_length()
         # The slope, free of wander, and blurred so that sharp beats meet when their spacing varies.
         pace = (0.2 * np.pi * shortest * np.fft.rfftfreq(length)) ** 2
-        power = np.abs(np.fft.rfft(np.diff(windows), length)) ** 2
+        power = np.abs(np.fft.rfft(np.nan_to_num(np.diff(windows)), length)) ** 2
         likeness = np.fft.irfft(power * np.exp(-pace))
         curves = likeness[..., shortest : longest + 1].reshape(-1, longest + 1 - shortest)
         periods = [
             shortest + top + peak_offset(curve, top) if curve[top] > 0 else np.nan
             for curve, top in zip(curves, curves.argmax(axis=1), strict=True)
         ]
-        return rate / np.reshape(periods, windows.shape[:-1])
+        return np.asarray(rate / np.reshape(periods, (*windows.shape[:-1], 1)))

@@ -111,14 +111,16 @@ class Detrend(StreamStep):
         return {"weights": weights, "rings": np.array([*map(_rings, filtered.T, whole.T)])}
 
     def transform(self, block: xr.DataArray, step: float) -> xr.DataArray:
-        values, whole = _even_filter(_rows(block), np.require(self.state["weights"], float, "CW"))
+        values, whole = _even_filter(
+            _rows(block), np.require(self.state["weights"], float, ["C", "W"])
+        )
         values[self.state["rings"] & ~whole] = np.nan
         dtype = np.result_type(block.dtype, np.float32)
         return block.copy(deep=False, data=values.reshape(block.shape).astype(dtype))
 
 
 def _rows(block: xr.DataArray) -> Array:
-    return np.require(block.to_numpy().reshape(len(block), -1), float, "CW")
+    return np.require(block.to_numpy().reshape(len(block), -1), float, ["C", "W"])
 
 
 class Whiten(Detrend):

@@ -181,7 +181,7 @@ def _readings(sheet: Sheet, columns: list[Column]) -> list[Column]:
         and not timing.counts_rows(column)
         and not (timing.names_a_time(column) and "t" not in column.names)
     ]
-    found, size = [], _look(sheet)
+    found, size = list[Column](), _look(sheet)
     for first in range(0, sheet.count, size):
         if not waiting:
             break

@@ -142,7 +142,7 @@ def test_columns_are_chosen_and_grouped(table):
         (stamped("when", *(f"01/02/2024 10:00:0{s}" for s in range(3))), {}, "--date-order"),
         (stamped("time", *range(30), *range(30)), {}, "jumps back by 29 s at row 31"),
         ("time,seconds,a\n0,0,1\n1,1,5\n2,2,3\n", {}, "choose one with --time"),
-        ("a;b\n1,234;5\n2,345;7\n3,456;6\n", {"rate": 1}, "--decimal"),
+        ("a;b\n1,234;5\n2,345;7\n3,987;6\n", {"rate": 1}, "--decimal"),
         ("a\n1,5\n2,5\n3,25\n", {"rate": 1}, "decimal marks"),
         (CLEAN.replace("6.5", "about 6"), {}, "'about 6' in row 3"),
         (CLEAN + "2.0,1,2,3\n" + "".join(f"{n},1,2\n" for n in range(3, 20)), {}, "row 5 .* more"),
@@ -162,7 +162,7 @@ def test_the_options_that_messages_name_work(table):
     assert np.isnan(table(CLEAN.replace("6.5", "about 6"), lenient=True)[2, 1])
     assert table(CLEAN, saved_as="utf-16", encoding="utf-16").values.tolist() == VALUES
     assert table(CLEAN, rate=4, time="none")["time"].values.tolist() == [0, 0.25, 0.5, 0.75]
-    assert table("a;b\n1,234;5\n2,345;7\n3,456;6\n", rate=1, decimal=",")[0, 0] == 1.234
+    assert table("a;b\n1,234;5\n2,345;7\n3,987;6\n", rate=1, decimal=",")[0, 0] == 1.234
 
 
 def test_a_long_table_is_read_in_chunks_and_sent_by_name(tmp_path, rng, monkeypatch):
