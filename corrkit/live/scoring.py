@@ -59,8 +59,8 @@ class Run:
         self._polls = pace.lowest_lag < pace.highest_lag
         self._polled = clock.first
         """The tick before which the latest window to vote ended."""
-        parts = recipe.measure, *self._sides[0].steps, *self._sides[1].steps
-        self._learns = calibration is None and any(part.needs_calibration for part in parts)
+        unready = (step.needs_calibration for side in self._sides for step in side.steps)
+        self._learns = calibration is None and (recipe.measure.needs_calibration or any(unready))
         self._sample_step = max(1 / inlet.rate for inlet in inlets)
         self._lingering = (
             self.window + pace.patience + math.ceil(4 * self._sample_step / clock.step)

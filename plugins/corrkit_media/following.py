@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import json
 import math
 import os
@@ -221,13 +222,18 @@ class Follower:
                 lines += 1
 
         try:
-            while piece := waiting.popleft() if waiting else next(arriving, None):
+            for piece in itertools.chain(_drained(waiting), arriving):
                 show(live.push(**{piece.side: piece.values}, time=piece.times))
             show(live.finish())
         finally:
             if self.save and live.calibration:
                 live.save(self.save)
         return lines
+
+
+def _drained(waiting: deque[Piece]) -> Iterator[Piece]:
+    while waiting:
+        yield waiting.popleft()
 
 
 def _show_warning(message: Any, *_: Any, **__: Any) -> None:

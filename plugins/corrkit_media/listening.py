@@ -25,6 +25,7 @@ _RATE_FRAMES = 16
 _MOST_REORDERED = 8
 _LONGEST_FILLED = 10  # seconds of lost sound that become silence, as in a file; more stay a gap
 _NEAR_NOW = 600  # seconds within which a first timestamp is taken to be the time of day
+_STREAMABLE = "Matroska, NUT, MPEG-TS and fragmented MP4 can be read while they are written"
 _POLL = 0.02  # seconds
 
 
@@ -85,10 +86,7 @@ class Source:
                     metadata_errors="replace",
                 )
             except (av.InvalidDataError, av.EOFError):
-                raise InputError(
-                    "not a media stream; Matroska, NUT, MPEG-TS and fragmented MP4 can be read "
-                    "while they are written"
-                ) from None
+                raise InputError(f"not a media stream; {_STREAMABLE}") from None
             except av.FFmpegError as error:
                 raise InputError(f"cannot be opened: {(error.strerror or '').lower()}") from None
             yield stack.enter_context(container)
@@ -228,7 +226,10 @@ def pieces(source: Source, sides: Mapping[str, Video | Audio], began: float) -> 
                 else _Sound(side, track)
             )
             takers.setdefault(track.index, []).append(taker)
+        decoded = False
         for index, frame in _frames(container, list(takers)):
+            if not (decoded := decoded or frame is not None):
+                raise InputError(f"nothing in it can be decoded; {_STREAMABLE}")
             for taker in takers[index]:
                 yield from taker.take(frame)
 
