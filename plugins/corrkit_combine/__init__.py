@@ -1,1 +1,9 @@
 """Measures made of other measures."""
+
+from corrkit import Entry, hookimpl
+
+
+@hookimpl
+def register_components() -> list[Entry]:
+    names = "sum", "product", "minimum", "maximum", "rank", "gate"
+    return [Entry("measure", name, f"corrkit_combine.rules:{name.title()}") for name in names]
