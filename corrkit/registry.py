@@ -135,7 +135,7 @@ def register(component: Any = None, suffixes: Iterable[str] = ()) -> Any:
     """
     if component is None:
         return functools.partial(register, suffixes=suffixes)
-    if not (isinstance(component, type) and hasattr(component, "kind")):
+    if not hasattr(component, "kind") or not hasattr(component, "__mro__"):
         raise UsageError("register takes the class of a modality, extractor, measure or head")
     if not isinstance(name := getattr(component, "name", None), str):
         raise UsageError(f'{component.__name__} needs a name: add `name = "..."` to the class')
@@ -143,6 +143,8 @@ def register(component: Any = None, suffixes: Iterable[str] = ()) -> Any:
         raise UsageError(f"{component.__name__} must define {' and '.join(lacking)}")
     if others := [p for p in installed().claimants(component.kind, name) if p != _IN_PROCESS]:
         raise _disputed(component.kind, name, [*others, component.__name__])
+    # Sent unbuilt, the class would undo a worker's own build of it with every task.
+    component.model_rebuild()
     endings = [suffixes] if isinstance(suffixes, str) else suffixes
     dotted = tuple(f".{ending.lower().lstrip('.')}" for ending in endings)
     installed().add(Entry(component.kind, name, component, dotted), _IN_PROCESS)

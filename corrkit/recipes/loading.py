@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -13,10 +14,11 @@ from pydantic import ValidationError
 from corrkit import sources
 from corrkit.errors import UsageError, suggest
 from corrkit.interfaces.component import Location, NamedFile, Settings, first_problem
+from corrkit.recipes.drafts import Draft, name_of, opened
 from corrkit.recipes.model import Recipe
 from corrkit.recipes.places import Place
 from corrkit.recipes.sweeps import Choice, Option, choices_in, combinations, label_of
-from corrkit.recipes.tables import Change, Draft, changes_in, name_of, opened
+from corrkit.recipes.tables import Change, changes_in
 from corrkit.registry import installed
 
 RecipeSource = str | os.PathLike[str] | Mapping[str, Any] | Recipe
@@ -51,8 +53,19 @@ def _read(file: Path, within: tuple[Path, ...]) -> list[Choice]:
     except UnicodeDecodeError:
         raise UsageError(f"{file}: a recipe must be saved as UTF-8 text") from None
     except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"{file}: not valid TOML: {error}") from None
+        raise UsageError(f"{file}: not valid TOML: {error}{_line_at(error, text)}") from None
+    if not table:
+        raise UsageError(f"{file}: the recipe is empty")
     return _choices({"name": file.stem, **table}, Place(file, text), (*within, file.resolve()))
+
+
+def _line_at(error: tomllib.TOMLDecodeError, text: str) -> str:
+    """The offending line, in which a curly quote or a no-break space shows as an escape."""
+    if not (found := re.search(r"at line (\d+)", str(error))):
+        return ""
+    line = text.split("\n")[int(found[1]) - 1].strip(" ")
+    bare = re.fullmatch(r"[^=]+= *[\w./]+", line) and "overwrite" not in str(error)
+    return f": {line[:80]!a}" + ('; text and durations need quotes, as in "2s"' if bare else "")
 
 
 def _choices(table: Mapping[str, Any], place: Place, within: tuple[Path, ...]) -> list[Choice]:

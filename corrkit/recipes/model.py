@@ -37,7 +37,9 @@ class Chain(Settings):
 class Recipe(Settings):
     """The chains of both sides, the measure and its window, the test, and the head."""
 
-    name: str = Field(default="recipe", description="Labels the results; the file's name if unset.")
+    name: str = Field(
+        default="recipe", min_length=1, description="Labels the results; the file's name if unset."
+    )
     x: Chain = Field(default_factory=Chain, description="The first side, such as the picture.")
     y: Chain = Field(default_factory=Chain, description="The second side, such as the sound.")
     streams: dict[str, Chain] = Field(default={}, description="Further streams that a head uses.")

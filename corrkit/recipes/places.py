@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from corrkit.errors import UsageError
-from corrkit.interfaces.component import Location
+
+if TYPE_CHECKING:
+    from corrkit.interfaces.component import Location
 
 _MARK = "corrkit-looks-for-this-line"
 

@@ -10,8 +10,9 @@ from typing import Any
 
 from corrkit.errors import UsageError
 from corrkit.interfaces.component import Settings
+from corrkit.recipes.drafts import name_of, opened
 from corrkit.recipes.places import Place
-from corrkit.recipes.tables import Change, changes_in, name_of, opened
+from corrkit.recipes.tables import Change, changes_in
 
 MOST_RECIPES = 1000
 
@@ -37,7 +38,7 @@ def choices_in(sweep: Any, place: Place) -> list[Choice]:
         isinstance(sweep, list | tuple) and sweep and all(isinstance(t, Mapping) for t in sweep)
     ):
         raise place.error(("sweep",), "give a table of lists, or a list of tables")
-    options = []
+    options: Choice = []
     for index, table in enumerate(sweep):
         changes = changes_in({k: v for k, v in table.items() if k != "name"}, place.inside(index))
         label = str(table["name"]) if "name" in table else None

@@ -1,17 +1,14 @@
-"""A recipe before validation: plain tables, built up one change at a time."""
+"""Read tables and ``--set`` as single changes. The command line imports it: keep it light."""
 
 from __future__ import annotations
 
 import tomllib
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from typing import Any
 
-from corrkit.errors import UsageError, suggest
-from corrkit.interfaces.component import Component, Location, Settings
+from corrkit.errors import UsageError
 from corrkit.recipes.places import Place
-
-Table = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -58,72 +55,3 @@ def _parsed(text: str) -> Any:
     except tomllib.TOMLDecodeError:
         flat_list = text[:1] + text[-1:] == "[]" and not set(text[1:-1]) & set("[]{}")
         return [_parsed(item.strip()) for item in text[1:-1].split(",")] if flat_list else text
-
-
-def opened(value: Any) -> Any:
-    """A fresh table or list of a value's contents. A component's class stands as its name."""
-    if isinstance(value, Settings):
-        given = {key: item for key, item in value if key in value.model_fields_set}
-        return {"name": type(value), **given} if isinstance(value, Component) else given
-    if isinstance(value, Mapping):
-        return dict(value)
-    if isinstance(value, list | tuple):
-        return list(value)
-    return {"name": value} if isinstance(value, str) else value
-
-
-def name_of(component: Any) -> str | None:
-    """The name of a component in any of its forms."""
-    table = opened(component)
-    name = table.get("name") if isinstance(table, dict) else None
-    name = getattr(name, "name", name)
-    return name if isinstance(name, str) else None
-
-
-@dataclass
-class Draft:
-    """The tables so far, and where each of their values came from."""
-
-    table: Table = field(default_factory=dict)
-    _history: list[tuple[Location, Place]] = field(default_factory=list)
-
-    def apply(self, change: Change) -> None:
-        """Set one key. An item of a list goes by its position or by its name."""
-        holder: Any = self.table
-        slots: list[str | int] = []
-        for part in change.path[:-1]:
-            slots.append(slot := _slot(holder, part, change))
-            inner = opened(holder[slot] if isinstance(holder, list) else holder.get(slot))
-            holder[slot] = holder = {} if inner is None else inner
-            if not isinstance(holder, dict | list):
-                raise change.place.error(change.path, f"{part} is a single value, with no keys")
-        last = _slot(holder, change.path[-1], change)
-        if slots and last == "name" and name_of(holder) not in (None, change.value):
-            holder.clear()
-        if not (slots and last == "name" and name_of(holder) == change.value):
-            holder[last] = change.value
-        self._history.append(((*slots, last), change.place))
-
-    def place_of(self, location: Location) -> Place | None:
-        """Where the value at a location, or else its name or any part of it, was last set."""
-        named = (*location, "name")
-        for path, place in reversed(self._history):
-            if named[: len(path)] == path:
-                return place.inside(*location[len(path) :])
-        for path, place in self._history:
-            if path[: len(location)] == location:
-                return replace(place, keys=place.keys[: len(location) - len(path)] or place.keys)
-        return None
-
-
-def _slot(holder: Table | list[Any], part: str, change: Change) -> str | int:
-    if isinstance(holder, dict):
-        return part
-    if part.isdecimal() and int(part) < len(holder):
-        return int(part)
-    names = [name_of(item) or str(index) for index, item in enumerate(holder)]
-    if names.count(part) > 1:
-        raise change.place.error(change.path, f"{part} occurs twice; give its position, from 0")
-    if part not in names:
-        raise change.place.error(change.path, f"the list has no {part!r}; {suggest(part, names)}")
-    return names.index(part)

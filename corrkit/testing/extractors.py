@@ -8,7 +8,8 @@ import numpy as np
 import xarray as xr
 
 from corrkit.clock import Clock, common_clock
-from corrkit.features import Feed, extracted, transformed
+from corrkit.features import extracted, transformed
+from corrkit.feed import Feed
 from corrkit.interfaces.component import Array, build
 from corrkit.interfaces.extractor import FeatureExtractor, StreamStep
 from corrkit.interfaces.modality import ArraySignal, Signal

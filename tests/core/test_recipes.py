@@ -103,7 +103,7 @@ def test_files_are_found_beside_the_recipe_that_names_them(tmp_path):
         ('"hsic"', '"HSIC"', "14: measure: unknown measure 'HSIC'; did you mean 'hsic'?"),
         ("unbiased = true", "rate = 5", "15: measure.rate: unknown key here; a key of the whole"),
         ('head = "localize"', "", " head: it is missing"),
-        ("= 25", "= 2s", " not valid TOML"),
+        (BASE, "# nothing yet", " the recipe is empty"),
     ],
 )
 def test_an_error_names_its_line(old, new, message):
@@ -133,6 +133,15 @@ def test_an_error_names_its_line(old, new, message):
 def test_an_error_in_a_change_names_the_file_that_made_it(text, message):
     with pytest.raises(UsageError, match=f"^mine.toml:{message}"):
         load_recipes(child(text))
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [("window = 2s", "durations need quotes"), ("rate =\xa05", r"line 2.*'rate =\\xa05'$")],
+)
+def test_bad_toml_is_shown_with_its_hidden_characters(line, message):
+    with pytest.raises(UsageError, match=message):
+        load_recipe(child(line))
 
 
 def test_an_error_in_a_setting_blames_no_file(base):
