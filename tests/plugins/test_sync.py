@@ -1,0 +1,76 @@
+from pathlib import Path
+
+import av
+import numpy as np
+import pytest
+import xarray as xr
+
+import corrkit
+from corrkit_demo.scene import RATE, Scene
+from corrkit_sync.drift import find_drift
+from tests.media_forms import delayed, write
+
+
+def payloads(path):
+    with av.open(str(path)) as container:
+        packets = [
+            (packet.stream.type, bytes(packet)) for packet in container.demux() if packet.size
+        ]
+    return sorted(packets)
+
+
+@pytest.mark.parametrize(
+    ("name", "offset", "form", "words"),
+    [
+        ("late.mp4", 0.41, {}, "The sound is 4"),
+        ("early.mkv", -0.33, {}, "The picture is 3"),
+        ("old.avi", 0.25, {"codec": "mpeg4", "sound_codec": "pcm_s16le"}, "The sound is 2"),
+    ],
+)
+def test_an_offset_is_measured_and_fixed_without_encoding(cli, tmp_path, name, offset, form, words):
+    path = write(tmp_path / name, edit=delayed(offset), **form)
+    (before,) = cli("sync", path, "--fix", "--out", tmp_path / "out", "--json").lines
+    assert before["reliable"]
+    assert before["offset_ms"] == pytest.approx(1000 * offset, abs=15)
+    assert before["answer"].startswith(words)
+    (fixed,) = Path(before["output"]).glob("fixed.*")
+    assert payloads(fixed) == payloads(path)
+    (after,) = cli("sync", fixed, "--out", tmp_path / "out", "--json").lines
+    assert after["offset_ms"] == pytest.approx(0, abs=15)
+
+
+def test_a_fixed_copy_stays_upright(cli, tmp_path):
+    path = write(tmp_path / "phone.mp4", prepare=lambda stream: stream.set_display_rotation(90))
+    (answer,) = cli("sync", path, "--fix", "--out", tmp_path, "--json").lines
+    fixed = corrkit.modality("video").open(f"{answer['output']}/fixed.mp4")
+    assert fixed.read(0, 0.5).shape[1:] == (256, 144)
+
+
+def test_an_unreliable_offset_is_not_fixed(cli, tmp_path):
+    path = write(tmp_path / "foreign.mp4", edit=lambda wave: wave[::-1])
+    (answer,) = cli("sync", path, "--fix", "--out", tmp_path, "--json").lines
+    assert not answer["reliable"]
+    assert not list(Path(answer["output"]).glob("fixed.*"))
+
+
+def test_drift_is_measured_and_fixed(cli, tmp_path):
+    scene = Scene(seconds=60, width=160, height=90)
+    sound = scene.sound()
+    slow = np.interp(sound["time"] / 1.006 - 0.1, sound["time"], sound[:, 0])
+    signal = corrkit.ArraySignal(sound.copy(data=slow[:, None]), RATE)
+    corrkit.modality("video").save(tmp_path / "drift.mp4", scene.pictures(), signal)
+    (before,) = cli("sync", tmp_path / "drift.mp4", "--fix", "--out", tmp_path, "--json").lines
+    assert before["drift_ms_per_min"] == pytest.approx(360, abs=40)
+    assert before["offset_ms"] == pytest.approx(280, abs=25)
+    (after,) = cli("sync", f"{before['output']}/fixed.mp4", "--out", tmp_path, "--json").lines
+    assert (after["drift_ms_per_min"], after["offset_ms"]) == (0, pytest.approx(0, abs=20))
+
+
+def test_a_steady_offset_in_noise_is_no_drift(rng):
+    lags, times = np.arange(-25, 26) / 25, np.arange(30) * 4.0
+    peak = 2.5 * np.exp(-(((lags - 0.2) / 0.06) ** 2))
+    scores = [
+        xr.DataArray(peak + rng.normal(size=(30, 51)), {"time": times, "lag": lags})
+        for _ in range(20)
+    ]
+    assert sum(find_drift(each).slope != 0 for each in scores) <= 1
