@@ -1,3 +1,4 @@
+from . import live as live
 from .alignment import align as align
 from .archive.running import run as run
 from .cache import Cache as Cache

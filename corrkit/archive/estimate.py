@@ -14,9 +14,13 @@ from corrkit.alignment import Pair
 from corrkit.archive.order import Order, cause_of
 from corrkit.archive.running import Archive
 from corrkit.chance.weighing import significance
+from corrkit.clock import frames
 from corrkit.features import extracted, split_chain, transformed
 from corrkit.job import Job
 from corrkit.streams import frame_bytes
+
+Trials = dict[tuple[object, ...], tuple[float, int]]
+"""For each shape of recording, the seconds a frame and the cells."""
 
 _TRIAL_FRAMES = 300
 _SCORING_PASSES = 2  # one for the test, and about as much again for the head's own output
@@ -37,7 +41,7 @@ class Estimate:
 
 def estimates(archive: Archive) -> Iterator[Estimate]:
     """Open each recording, and time the first of each shape. Nothing is written."""
-    trials: dict[tuple[object, ...], tuple[float, int]] = {}
+    trials: Trials = {}
     workers = archive.workers or dask.system.CPU_COUNT
     for order in archive.orders:
         try:
@@ -52,14 +56,26 @@ def estimates(archive: Archive) -> Iterator[Estimate]:
             yield Estimate(order.given, cause_of(error))
 
 
-def _estimate(
-    order: Order, trials: dict[tuple[object, ...], tuple[float, int]], workers: int
-) -> Estimate:
-    recipe = order.recipe
-    job = Job(recipe, order.source, Path(), order.cache)
-    clock, chains = job.clock, [split_chain(chain.steps) for chain in recipe.chains]
+def _estimate(order: Order, trials: Trials, workers: int) -> Estimate:
+    jobs = order.recipe.head.jobs(Job(order.recipe, order.source, Path(), order.cache))
+    seconds, features, scores = map(sum, zip(*(_costs(job, trials) for job in jobs), strict=True))
+    return Estimate(
+        order.given,
+        "to do",
+        duration=len(jobs[0].clock) * jobs[0].clock.step,
+        seconds=(_FIXED_SECONDS + seconds) / workers,
+        cache_bytes=int(features + scores),
+        result_bytes=int(_FIXED_BYTES + scores),
+    )
+
+
+def _costs(job: Job, trials: Trials) -> tuple[float, float, float]:
+    """The seconds on one core, the bytes of features and the bytes of scores."""
+    recipe, clock = job.recipe, job.clock
+    chains = [split_chain(chain.steps) for chain in recipe.chains]
+    length = max(_TRIAL_FRAMES, 3 * frames(recipe.window, clock.step))
     raw = [
-        extracted(job.open(chain), first, clock[:_TRIAL_FRAMES])
+        extracted(job.open(chain), first, clock[:length])
         for chain, (first, _) in zip(recipe.chains, chains, strict=True)
     ]
     shape = (recipe.name, *(stream.shape[1:] for stream in raw))
@@ -74,12 +90,5 @@ def _estimate(
         scoring = _SCORING_PASSES * (time.perf_counter() - began)
         trials[shape] = (extracting + scoring) / len(x), Pair.of(x, y, None).cells.size
     per_frame, cells = trials[shape]
-    scores = 4 * cells * len(clock)
-    return Estimate(
-        order.given,
-        "to do",
-        duration=len(clock) * clock.step,
-        seconds=(_FIXED_SECONDS + per_frame * len(clock)) / workers,
-        cache_bytes=sum(map(frame_bytes, raw)) * len(clock) + scores,
-        result_bytes=_FIXED_BYTES + scores,
-    )
+    count = len(clock)
+    return per_frame * count, sum(map(frame_bytes, raw)) * count, 4 * cells * count

@@ -24,6 +24,7 @@ from corrkit.interfaces.measure import CorrespondenceMeasure, as_measure
 Counted = tuple[Array, Array]
 """A table (pieces, shifts, cells), and the whole windows (pieces, shifts) in each of its sums."""
 
+_SENSITIVE = {"name": "hsic", "bandwidth": "recording", "unbiased": True}
 _SHORTEST = 40  # frames
 _FEWEST_INDEPENDENT_SHIFTS = 5
 _ENOUGH_PIECES = 3
@@ -36,7 +37,7 @@ _LAG_BLUR = np.array([0.2, 0.6, 0.2], np.float32)  # a true peak spans neighbour
 def significance(
     x: Any,
     y: Any,
-    measure: CorrespondenceMeasure | str = "hsic",
+    measure: CorrespondenceMeasure | str | None = None,
     window: Span = 50,
     *,
     rate: float | None = None,
@@ -49,6 +50,7 @@ def significance(
     ----------
     x, y, measure, window, rate
         As for `correspond`. The windows tile the recording, and stretch or shrink to fit it.
+        The default measure is unbiased HSIC with each recording's own bandwidth.
     checkpoint : callable, optional
         Keeps finished blocks; `Job.evidence` supplies it.
     **search
@@ -66,7 +68,7 @@ def significance(
     except ValidationError as error:
         place, cause = first_problem(error)
         raise UsageError(f"{place[0]}: {cause}") from None
-    chosen, pair = as_measure(measure), Pair.of(x, y, rate)
+    chosen, pair = as_measure(_SENSITIVE if measure is None else measure), Pair.of(x, y, rate)
     size = window_frames(window, pair.step, chosen)
     pair.require(max(chosen.shortest_window, 4))
     max_lag = min(frames(settings.max_lag, pair.step), (len(pair) - 1) // 2 - 1)

@@ -42,6 +42,10 @@ class Head(Component):
 
     kind: ClassVar[Kind] = "head"
 
+    def jobs(self, job: Job) -> list[Job]:
+        """The jobs that the head will really score, if it adapts the recipe; for ``--dry-run``."""
+        return [job]
+
     @abstractmethod
     def answer(self, job: Job) -> Answer:
         """Analyse one recording, and write any files into ``job.folder``."""

@@ -151,8 +151,8 @@ class CorrespondenceMeasure(Component):
         return np.concatenate([self.score_batch(x[some], y[some]) for some in batches(count, size)])
 
 
-def as_measure(given: CorrespondenceMeasure | str) -> CorrespondenceMeasure:
-    """Accept a measure or its name."""
+def as_measure(given: CorrespondenceMeasure | str | dict[str, Any]) -> CorrespondenceMeasure:
+    """Accept a measure, its name, or a table of its name and parameters."""
     return build(CorrespondenceMeasure, given)  # type: ignore[type-abstract]
 
 

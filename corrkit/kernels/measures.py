@@ -19,6 +19,7 @@ from corrkit.interfaces.measure import (
     windows_of,
 )
 from corrkit.kernels.matrices import Kernels, WindowRule, mean_squared_distance, sharpness_of
+from corrkit.kernels.rebuilding import SHORT_WINDOW, RebuiltSums
 from corrkit.kernels.sliding import LANES, SlidingSums, Sums
 
 _FOLDS = 16  # the fewest lanes that fill a vector
@@ -171,7 +172,12 @@ class InnerProductMeasure(KernelMeasure):
         return np.concatenate(scores, axis=1, dtype=x.dtype)
 
     def updater(self, x: Array, y: Array, window: int) -> Updater | None:
-        return self._sliding(x, y, window) if self._slides else None
+        if self._slides:
+            return self._sliding(x, y, window)
+        if self.sums is None or max(len(x), len(y)) > 1 or window > SHORT_WINDOW:
+            return None
+        epsilons = [self.epsilon(0), self.epsilon(1)]
+        return RebuiltSums((x, y), window, epsilons, self.sums, self.from_sums)
 
     @property
     def _slides(self) -> bool:

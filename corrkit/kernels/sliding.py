@@ -73,6 +73,9 @@ class SlidingSums:
 
     def scores(self, x: Array, y: Array, first_cell: int = 0) -> Array:
         """Take frames (time, cells, feature), ours from `first_cell` on; score after each."""
+        return self._finish(self._totals(x, y, first_cell), self._window)
+
+    def _totals(self, x: Array, y: Array, first_cell: int) -> Array:
         a, b = (y, x) if self._swapped else (x, y)
         totals = np.zeros((len(x), *self._shape))
         loops.advance(
@@ -87,9 +90,11 @@ class SlidingSums:
             totals,
         )
         self._count += len(x)
-        return self._finish(totals.swapaxes(0, 1)[self._order], self._window)
+        return totals.swapaxes(0, 1)[self._order]
 
     def advance(self, x: Array, y: Array) -> Array:
         """Take one frame (cells, feature) of each side; score the latest window."""
-        score: Array = self.scores(x[None], y[None])[0]
-        return score
+        totals = self._totals(x[None], y[None], 0)[:, 0]
+        if totals.shape[1] == 1:  # arithmetic on numbers is ten times as quick as on arrays
+            return np.array([self._finish(totals[:, 0], self._window)])
+        return self._finish(totals, self._window)

@@ -15,17 +15,19 @@ def floats(block: xr.DataArray) -> Array:
 
 
 @jit
-def _moving_mean(values: Array, weights: Array) -> Array:
-    """The weighted mean of each row's known neighbours; NaN where the row itself is missing."""
+def _moving_mean(values: Array, weights: Array, balanced: bool) -> Array:
     count, width = values.shape
     reach, zero = len(weights) // 2, values.dtype.type(0)
     means, mass = np.zeros_like(values), np.empty(width, values.dtype)
     for t in range(count):
         mass[:] = 0
         for u in range(max(0, t - reach), min(count, t + reach + 1)):
-            weight = weights[u - t + reach]
+            weight, partner = weights[u - t + reach], 2 * t - u if balanced else u
+            if not 0 <= partner < count:
+                continue
             for i in range(width):
-                known = values[u, i] - values[u, i] == 0
+                both = values[u, i] + values[partner, i]
+                known = both - both == 0
                 means[t, i] += weight * values[u, i] if known else zero
                 mass[i] += weight if known else zero
         for i in range(width):
@@ -33,10 +35,13 @@ def _moving_mean(values: Array, weights: Array) -> Array:
     return means
 
 
-def moving_mean(values: Array, weights: Array) -> Array:
-    """Filter (time, ...) with an odd number of weights."""
+def moving_mean(values: Array, weights: Array, balanced: bool = False) -> Array:
+    """The weighted mean of each row's known neighbours in (time, ...); NaN where it is missing.
+
+    If `balanced`, a neighbour counts only with its opposite, so that a trend has no jolt at an end.
+    """
     rows = np.require(values.reshape(len(values), -1), requirements=["C", "W"])
-    return _moving_mean(rows, weights.astype(values.dtype)).reshape(values.shape)
+    return _moving_mean(rows, weights.astype(values.dtype), balanced).reshape(values.shape)
 
 
 class Difference(StreamStep):
@@ -78,7 +83,7 @@ class Highpass(StreamStep):
 
     def transform(self, block: xr.DataArray, step: float) -> xr.DataArray:
         values = floats(block)
-        mean = moving_mean(values, np.ones(2 * self.margin(step)[0] + 1))
+        mean = moving_mean(values, np.ones(2 * self.margin(step)[0] + 1), balanced=True)
         return block.copy(deep=False, data=np.subtract(values, mean, out=mean))
 
 

@@ -16,7 +16,7 @@ def hidden_source(rng, frames, lag, cells=6):
     """Noise in every cell of y, and in cell 2 also x's size, `lag` frames late."""
     x = lfilter([1], [1, -0.5], rng.normal(size=frames + 100))
     y = rng.normal(size=(frames, cells, 1))
-    y[:, 2, 0] += 2 * np.abs(x[50 - lag : 50 - lag + frames])
+    y[:, 2, 0] += 4 * np.abs(x[50 - lag : 50 - lag + frames])
     return x[50 : 50 + frames], y
 
 

@@ -41,8 +41,8 @@ def test_the_source_is_found_and_everything_is_written(cli, video, scene, tmp_pa
         assert overlay.streams.video[0].frames == scene.seconds * scene.fps
 
 
-def test_a_foreign_sound_has_no_visible_source(cli, video, tmp_path):
-    corrkit.modality("audio").save(tmp_path / "other.wav", [Scene(seconds=8, seed=5).sound()])
+def test_a_foreign_sound_has_no_visible_source(cli, video, scene, tmp_path):
+    corrkit.modality("audio").save(tmp_path / "other.wav", [scene.sound().roll(time=50_000)])
     outcome = cli("localize", video, "--audio", tmp_path / "other.wav", "--out", tmp_path / "out")
     assert outcome.status == 0
     assert "No visible source goes with the sound" in outcome.out

@@ -1,5 +1,4 @@
 import numpy as np
-import pandas as pd
 import pytest
 import xarray as xr
 from hypothesis import given
@@ -18,13 +17,18 @@ def through(values, *steps, dims=None):
 
 
 @given(st.integers(1, 6), st.sets(st.integers(0, 39), max_size=5))
-def test_highpass_takes_away_the_mean_of_the_known_neighbours(reach, gaps):
+def test_highpass_takes_away_the_mean_of_the_known_pairs_of_neighbours(reach, gaps):
     values = np.random.default_rng(reach).normal(size=(40, 2))
     values[list(gaps)] = np.nan
-    mean = pd.DataFrame(values).rolling(2 * reach + 1, center=True, min_periods=1).mean()
-    np.testing.assert_allclose(
-        through(values, extractor("highpass", span=2 * reach + 1)), values - mean, atol=1e-12
-    )
+    padded = np.pad(values, ((reach, reach), (0, 0)), constant_values=np.nan)
+    spans = np.lib.stride_tricks.sliding_window_view(padded, 2 * reach + 1, axis=0)
+    mean = np.ma.masked_invalid((spans + spans[..., ::-1]) / 2).mean(axis=-1).filled(np.nan)
+    result = through(values, extractor("highpass", span=2 * reach + 1))
+    np.testing.assert_allclose(result, values - mean, atol=1e-12)
+
+
+def test_highpass_leaves_nothing_of_a_trend_even_at_the_ends():
+    np.testing.assert_allclose(through(np.arange(40.0)[:, None], "highpass"), 0, atol=1e-12)
 
 
 def test_difference_is_numpys_gradient(rng):
