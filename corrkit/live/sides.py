@@ -11,6 +11,7 @@ import xarray as xr
 from corrkit.clock import Clock
 from corrkit.features import split_chain
 from corrkit.feed import Backlog, Feed
+from corrkit.interfaces.component import Array
 from corrkit.interfaces.extractor import StreamStep
 from corrkit.live.inlets import Inlet
 from corrkit.recipes.model import Chain
@@ -26,6 +27,8 @@ class Side:
         self.feed.backlog = inlet.samples
         self.frames: Backlog | None = None
         """What the first extractor has made, and the steps still need."""
+        self._inputs: dict[int, tuple[int, int, Backlog]] = {}
+        """For so many steps, the latest range of ticks that they made, and its frames."""
         margins = [step.margin(clock.step) for step in self.steps]
         self.before, self.after = (sum(margin[end] for margin in margins) for end in (0, 1))
 
@@ -56,19 +59,32 @@ class Side:
             self.frames.append(new.to_numpy(), new["time"].to_numpy())
 
     def read(self, start: int, stop: int, steps: Sequence[StreamStep]) -> xr.DataArray:
-        """What steps make of some ticks. Where no margin was extracted, the signal ends."""
+        """What steps make of those of some ticks that were extracted; beyond, the signal ends."""
         assert self.frames is not None
-        margins = [step.margin(self.clock.step) for step in steps]
-        before, after = (sum(margin[end] for margin in margins) for end in (0, 1))
+        if not steps:
+            return self.frames.block(self._edge(start), self._edge(stop))
+        *earlier, step = steps
+        before, after = step.margin(self.clock.step)
+        if not before and not after:
+            return step.transform(self.read(start, stop, earlier), self.clock.step)
         first = max(start - before, self.made - len(self.frames.times))
-        block = self.frames.block(self._edge(first), self._edge(stop + after))
-        for step, margin in zip(steps, margins, strict=True):
-            block = step.transform(block, self.clock.step)
-            if any(margin):  # so that later steps work on no more than they must
-                before, after = before - margin[0], after - margin[1]
-                spare = max(0, start - before - first)
-                block, first = block[spare : stop + after - first], first + spare
-        return block
+        block = self._remembered(first, min(stop + after, self.made), earlier)
+        return step.transform(block, self.clock.step)[max(0, start - first) : stop - first]
+
+    def _remembered(self, start: int, stop: int, steps: Sequence[StreamStep]) -> xr.DataArray:
+        """As `read`. Each margin overlaps the last, and only the new ticks are computed."""
+        if not steps:
+            return self.read(start, stop, steps)
+        first, end, known = self._inputs.get(len(steps), (0, 0, None))
+        if known is None or not first <= start < end:
+            whole = self.read(start, stop, steps).assign_coords(time=self._times(start, stop))
+            known, end = Backlog(whole), stop
+        elif end < stop:
+            new = self.read(end, stop, steps)
+            known.append(new.to_numpy(), self._times(end, stop))
+        known.drop_before(self._edge(start))
+        self._inputs[len(steps)] = start, max(end, stop), known
+        return known.block(stop=self._edge(stop))
 
     def calibrated(self, start: int, stop: int) -> list[StreamStep]:
         """The steps, each calibrated on what those before it make of some ticks."""
@@ -94,6 +110,9 @@ class Side:
     def go_to(self, tick: int) -> None:
         """Let the first extractor carry on from a tick."""
         self.feed.clock = replace(self.clock, first=tick)
+
+    def _times(self, start: int, stop: int) -> Array:
+        return replace(self.clock, first=start, size=stop - start).times
 
     def _edge(self, tick: int) -> float:
         return self.clock.origin + (tick - 0.5) * self.clock.step

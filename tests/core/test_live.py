@@ -20,7 +20,7 @@ RECIPES = {
         "window": "1s",
     },
     "thinned": {
-        "y": {"steps": FILTERED},
+        "y": {"steps": [*FILTERED, {"name": "smooth", "span": 1}]},
         "max_rate": 12,
         "measure": {"name": "trace", "bandwidth": 2.0},
         "window": 8,
