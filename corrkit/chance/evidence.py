@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
@@ -16,8 +16,11 @@ from corrkit.interfaces.component import Array
 from corrkit.interfaces.head import Chart
 from corrkit.streams import Rows, lazy_stream
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, repr=False)
 class Evidence:
     """What `significance` found. Lags are in seconds, or in frames for arrays with no rate."""
 
@@ -57,6 +60,39 @@ class Evidence:
         """(*cells): the cells that beat chance on their own."""
         return self.cell_p_values <= self.search.level
 
+    @property
+    def best_z(self) -> xr.DataArray:
+        """(*cells): `z` at the best lag."""
+        return self.z.sel(lag=self.lag, method="nearest", drop=True)
+
+    def __repr__(self) -> str:
+        verdict = f"{'found' if self.found else 'not found'}, p = {self.p_value}"
+        cells = f"{int(self.significant.sum())} of {self.significant.size} cells significant"
+        return f"<Evidence: {self.untestable or verdict}; best lag {self.lag:.4g}; {cells}>"
+
+    def plot(self) -> Figure:
+        """Draw the score against lag with its threshold, the score over time, and the cells."""
+        from matplotlib import pyplot
+
+        cells = self.best_z.rename("z")
+        panels = 3 if cells.ndim in (1, 2) else 2
+        figure, axes = pyplot.subplots(1, panels, figsize=(4 * panels, 3), layout="constrained")
+        axes[0].plot(self.by_lag["lag"], self.by_lag, marker=".")
+        if self.null.size:
+            threshold = np.quantile(self.null, 1 - self.search.level)
+            axes[0].axhline(threshold, color="grey", linestyle="--", label=f"p = {self.search.level}")
+            axes[0].legend()
+        axes[0].set(xlabel="lag; positive: y is late", ylabel="best cell's score")
+        axes[1].plot(self.by_time["time"], self.by_time.sel(lag=self.lag, method="nearest"), marker=".")
+        axes[1].set(xlabel="time", ylabel="standard deviations above chance")
+        if cells.ndim == 1:
+            axes[2].bar(cells[cells.dims[0]], cells)
+            axes[2].set(xlabel=cells.dims[0], ylabel="z")
+        elif cells.ndim == 2:
+            cells.plot.pcolormesh(ax=axes[2], yincrease=False)
+        figure.suptitle(repr(self).strip("<>"))
+        return figure
+
     def standardized(self, scores: xr.DataArray, smoothing: Span) -> xr.DataArray:
         """Put `frame_scores` on the scale of `z`, and blur them over time, lazily."""
         source = Rows.of(scores)
@@ -74,7 +110,7 @@ class Evidence:
     def charts(self) -> list[Chart]:
         """The evidence over time, and the null with what was seen marked on it."""
         at_lag = self.by_time.sel(lag=self.lag, method="nearest")
-        over_time = at_lag.coarsen(time=-(-len(at_lag) // 200), boundary="pad").mean()  # type: ignore[attr-defined]
+        over_time = at_lag.coarsen(time=-(-len(at_lag) // 200), boundary="pad").mean()
         charts = [Chart("Score over time", "seconds", *_rounded(over_time["time"], over_time))]
         if self.null.size:
             counts, edges = np.histogram(self.null, bins=24)

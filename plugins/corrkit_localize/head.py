@@ -51,7 +51,7 @@ class Localize(Head):
         overall = (
             tally.mean
             if self.raw
-            else evidence.z.sel(lag=evidence.lag, method="nearest", drop=True)
+            else evidence.best_z
         )
         peak = _peak(overall)
         sources = find_sources(tally, evidence) if evidence.found else []
