@@ -42,7 +42,10 @@ class _Afresh:
 def plain(values: Any) -> Array:
     """Anything like an array as an array in memory; what is masked becomes NaN."""
     masked = isinstance(values, np.ma.MaskedArray)
-    return np.asarray(values.astype(float).filled(np.nan) if masked else values)
+    try:
+        return np.asarray(values.astype(float).filled(np.nan) if masked else values)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"expected an array of numbers: {error}") from None
 
 
 def _one_frame(frame: Any, what: str) -> xr.DataArray:
