@@ -273,3 +273,9 @@ def test_a_sweep_labels_its_results(cli, video):
     lines = cli("sync", video, "--out", "out", "--json", "--workers", 1, "--set", sweep).lines
     assert [line["recipe"] for line in lines] == [f"sync[search.max_lag=0.{n}s]" for n in (2, 4)]
     assert len({line["output"] for line in lines}) == 2
+
+
+def test_the_example_recipes_load():
+    files = sorted(Path(__file__).parents[2].glob("examples/recipes/*.toml"))
+    assert files
+    assert all(load_recipes(file) for file in files)
