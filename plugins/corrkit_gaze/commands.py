@@ -53,11 +53,10 @@ def gaze(
 ) -> Request:
     """Predict where viewers of a video look."""
     if fixations and not corrkit.is_url(fixations):
-        fixations = str(Path(fixations).expanduser().absolute())
-        if len(inputs) > 1 and Path(fixations).is_file():
-            raise corrkit.UsageError(
-                "for several inputs, --fixations must be a folder with a file for each"
-            )
+        from corrkit_gaze.fixations import refuse_shared
+
+        refuse_shared(place := Path(fixations).expanduser().absolute(), inputs)
+        fixations = str(place)
     return inputs, {"head.fixations": fixations, "y.source": audio, "head.overlay": overlay or None}
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from corrkit import Array, InputError, Signal
+from corrkit import Array, InputError, Signal, UsageError, modality_for
 
 _FIXATION_MAPS = "fixMap_*.mat"
 _FAR_BEYOND = 50  # times the recording's length: milliseconds, or another clock
@@ -52,9 +52,29 @@ class Fixations:
             return np.asarray(image.convert("F").resize(size, Image.Resampling.BOX))
 
 
+def is_video(file: Path) -> bool:
+    """Whether the file's suffix is a video's."""
+    try:
+        return modality_for(str(file)).name == "video"
+    except InputError:
+        return False
+
+
+def _of_one_recording(place: Path) -> bool:
+    return not place.is_dir() or any(place.glob(_FIXATION_MAPS))
+
+
+def refuse_shared(place: Path, inputs: list[str]) -> None:
+    """One recording's fixations would give the others a wrong score."""
+    if _of_one_recording(place) and (
+        len(inputs) > 1 or sum(map(is_video, Path(inputs[0]).glob("**/[!.]*"))) > 1
+    ):
+        raise UsageError("for several videos, --fixations must be a folder with a file for each")
+
+
 def find_fixations(place: Path, recording: Path) -> Path | None:
     """`place` itself if it holds one recording's fixations, or else this recording's within it."""
-    if not place.is_dir() or any(place.glob(_FIXATION_MAPS)):
+    if _of_one_recording(place):
         return place
     stem, name = recording.stem, recording.name
     inner = f"annotations/{recording.parent.name}/{name}", f"{recording.parent.name}/{name}", name

@@ -9,8 +9,9 @@ import numpy as np
 import xarray as xr
 
 import corrkit
-from corrkit import Array, Evidence, InputError, Job, Length
+from corrkit import Array, Evidence, InputError, Job, Length, UsageError
 from corrkit_gaze.fusion import stretched
+from corrkit_gaze.supervoxels import Segmentation
 
 _SURE = 2.0  # standard deviations above chance at which a window counts in full
 
@@ -28,9 +29,16 @@ def sound_map(job: Job, evidence: Evidence | None, smoothing: Length) -> xr.Data
 
 
 def _painted_segments(job: Job, smoothing: Length) -> xr.DataArray:
-    recipe, clock = job.recipe, job.clock
+    recipe, clock, first = job.recipe, job.clock, job.recipe.x.steps[:1]
+    if not first or not isinstance(first[0], Segmentation):
+        raise UsageError("to map segments, the first step of x must be segmentation")
+    if corrkit.frames(recipe.window, clock.step) >= (life := first[0].clip * first[0].restart) - 1:
+        raise UsageError(
+            f"no segment outlives {life} frames: shorten the window, "
+            "or raise x.steps.segmentation.restart"
+        )
     scores = job.keep("the map", corrkit.window_scores(job.x, job.y, recipe.measure, recipe.window))
-    labels = job.stream(recipe.x.model_copy(update={"steps": recipe.x.steps[:1]}))[..., -1]
+    labels = job.stream(recipe.x.model_copy(update={"steps": first}))[..., -1]
     compute = functools.partial(painted_rows, scores.variable, labels.variable)
     painted = corrkit.lazy_stream(compute, clock, labels[0])
     smooth = corrkit.extractor("smooth", span=smoothing)

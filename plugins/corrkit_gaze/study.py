@@ -14,18 +14,11 @@ import corrkit
 from corrkit import InputError, Recipe, UsageError
 from corrkit.cli import say
 from corrkit_gaze.evaluation import METRICS, clip_summary, frame_metrics, overall_summary
-from corrkit_gaze.fixations import Fixations, find_fixations, read_fixations
+from corrkit_gaze.fixations import Fixations, find_fixations, is_video, read_fixations
 from corrkit_gaze.head import Gaze
 
 _WRITTEN = ".corrkit-gaze"  # lists the files here that may be replaced
 _HEADINGS = {"sauc": "sAUC", "cc": "CC", "nss": "NSS"}
-
-
-def _is_video(file: Path) -> bool:
-    try:
-        return corrkit.modality_for(str(file)).name == "video"
-    except InputError:
-        return False
 
 
 def clips_in(data: Path) -> dict[Path, Path]:
@@ -40,7 +33,7 @@ def clips_in(data: Path) -> dict[Path, Path]:
     if data.parent.name == "video_frames":
         place, recordings = data.parents[1], sorted(data.glob("[!.]*/"))
     else:
-        place, recordings = data, list(filter(_is_video, sorted(data.glob("[!.]*"))))
+        place, recordings = data, list(filter(is_video, sorted(data.glob("[!.]*"))))
     clips = {clip: found for clip in recordings if (found := find_fixations(place, clip))}
     if not clips:
         raise UsageError(
@@ -95,7 +88,7 @@ class Study:
         rows = []
         for label, recipe in recipes.items():
             for sound, variant in self._variants(recipe).items():
-                say(f"Running {recipe.name} ({key} {label}, {sound} sound)", error=True)
+                say(f"Running {key} {label}, {sound} sound", error=True)
                 labels = {key: label, "sound": sound}
                 rows += [labels | row for row in self._clip_scores(variant)]
         clips = pd.DataFrame([row for row in rows if row["clip"] not in self.failed])

@@ -2,10 +2,9 @@
 
     python tests/benchmarks/gaze_foreign.py FOLDER
 
-FOLDER holds NAME.mp4 and NAME.fixations.csv. Each picture meets every other clip's sound.
+FOLDER holds NAME.mp4 and NAME.fixations.csv. Each picture meets the next two clips' sounds.
 """
 
-import itertools
 import sys
 import tempfile
 from pathlib import Path
@@ -33,7 +32,8 @@ def main(data, out):
         means = frame_metrics(maps["saliency"], fixations[clip], others).mean()
         return {"clip": clip, "weight": result["sound_weight"], **means}
 
-    pairs = list(itertools.permutations(fixations, 2))
+    films = list(fixations)
+    pairs = [(film, films[(n + k) % len(films)]) for n, film in enumerate(films) for k in (1, 2)]
     rows = {
         "visual cues alone": [scored("gaze-visual", *pair) for pair in pairs],
         "foreign sound": [scored("gaze", *pair) for pair in pairs],

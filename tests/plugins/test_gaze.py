@@ -116,6 +116,8 @@ def test_only_a_visual_recipe_takes_a_film_without_sound(cli, tmp_path):
 def test_wrong_calls_name_their_cause(cli, folder, tmp_path):
     call = "gaze", folder / "a.mp4", "--out", tmp_path / "out"
     assert cli(*call, folder / "b.mp4", "--fixations", folder / "a.fixations.csv").status == 2
+    assert cli("gaze", folder, *call[2:], "--fixations", folder / "a.fixations.csv").status == 2
+    assert "outlives 250" in cli(*call, "--recipe", "gaze-dov2018", "--set", "window=12s").err
     assert "neither a.fixations.csv" in cli(*call, "--fixations", tmp_path).err
     assert "no such file" in cli(*call, "--fixations", tmp_path / "absent.csv").err
     assert "no stream 'motoin'" in cli(*call, "--set", "head.cues.motoin=1").err
