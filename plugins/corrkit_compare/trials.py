@@ -104,8 +104,7 @@ def planned(job: Job) -> list[tuple[Job, bool]]:
     for rate in rates:
         for whitened in (True, False) if whitens else (False,):
             frames = int(length * rate)
-            second = min(math.ceil(rate), _LONGEST_REACH) if frames < _MOST_FRAMES / 4 else 0
-            reach = min(max(_USUAL_REACH, second), frames // 8)
+            reach = min(_USUAL_REACH, frames // 8)
             if bound < _UNBOUNDED:
                 reach = math.ceil(bound * rate - 1e-6)
                 reach = reach if rate == rates[-1] else min(reach, _LONGEST_REACH, frames // 4)

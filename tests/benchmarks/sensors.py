@@ -62,12 +62,18 @@ def related(recordings, folder):
 
 
 def lags(recordings, folder):
+    """Delay Y against X, and X against itself, which has one true lag whatever its rhythm."""
     for name, (x, y) in recordings.items():
-        x, own = saved(x, folder), compare(saved(x, folder), saved(y, folder))["lag_ms"]
-        for late in (0.137, -0.42):
-            result = compare(x, saved(y, folder, late))
-            error, frame = result["lag_ms"] - own - 1000 * late, 1000 / result["rate_hz"]
-            print(f"{name}: {1000 * late:.0f} ms is off by {error:.1f} ms; a frame is {frame:.0f}")
+        first = saved(x, folder)
+        own = compare(first, saved(y, folder))["lag_ms"]
+        for what, side, usual, late in (
+            ("Y", y, own, 0.137),
+            ("Y", y, own, -0.42),
+            ("X", x, 0, 0.137),
+        ):
+            result = compare(first, saved(side, folder, late))
+            error, frame = result["lag_ms"] - usual - 1000 * late, 1000 / result["rate_hz"]
+            print(f"{name}, {what} by {late} s: off by {error:.1f} ms; a frame is {frame:.0f}")
 
 
 def unrelated(recordings, folder):
