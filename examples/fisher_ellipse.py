@@ -25,7 +25,7 @@ def babble(rng, seconds, pitches, vowels):
     syllables = []
     while sum(map(len, syllables)) < seconds * RATE:
         along = np.linspace(0, 1, int(rng.uniform(0.12, 0.3) * RATE))
-        pitch = rng.uniform(*pitches) * (1 + rng.uniform(-0.1, 0.1) * along)
+        pitch = np.interp(along, (0, 1), rng.uniform(*pitches, size=2))
         harmonics = np.arange(1, 21)[:, None] * pitch
         strength = 1 / (1 + ((harmonics - rng.uniform(*vowels)) / 300) ** 2)
         wave = (strength * np.sin(2 * np.pi * harmonics.cumsum(axis=1) / RATE)).sum(axis=0)
