@@ -46,7 +46,7 @@ class Enhance(Head):
         default=12.0, ge=3, le=60, description="The longest stretch that is judged as one."
     )
     least_odds: float = Field(
-        default=1.0, ge=0, description="The evidence for the face that a block's mask needs."
+        default=3.0, ge=0, description="The evidence for the face that a block's mask needs."
     )
     beta: float = Field(default=0.9, ge=0, le=1, description="The depth of the filter of Eq. 4.")
 

@@ -14,6 +14,7 @@ _SIZES = (1.0, 1.2), (2.0, 2.4)  # of a mouth, down and across, in blocks of mot
 _PLACES = 60  # kept of each size
 _SLOW = 0.08  # seconds: a blur this wide keeps the head's movements and loses the syllables
 _LAG_STEP = 0.04
+_STILL = 0.003  # pixels of opening for each block
 _SAME_FACE = 0.5  # a correlation
 
 
@@ -36,7 +37,7 @@ def _busiest(stretch: Array, step: float) -> tuple[Array, Array]:
     opening = quick_part(np.cumsum(limit * np.tanh(stretch / limit), axis=0), step)
     spread = opening.std(axis=0).astype(float)
     places = np.argsort(-spread)[:_PLACES]
-    places = places[spread[places] > 1e-6]
+    places = places[spread[places] > _STILL]
     prior = spread[places] ** 3
     return opening[:, places] / spread[places], prior / prior.sum()
 

@@ -59,7 +59,7 @@ def test_each_face_gets_its_own_voice(enhance, voices, region, who):
     wiener = snr(clean, signal.istft(spectra)[1][: len(clean)]) - snr(clean, mixed)
     assert gain > wiener + 1
     assert line["gain_db"] == pytest.approx(gain, abs=0.1)
-    assert line["wiener_gain_db"] == pytest.approx(wiener, abs=0.3)
+    assert line["wiener_gain_db"] == pytest.approx(wiener, abs=0.15)
 
 
 def test_rate_channels_and_blocks_do_not_matter(enhance, voices):
