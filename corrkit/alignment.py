@@ -128,6 +128,11 @@ class Pair:
         """The size of one frame of both sides."""
         return frame_bytes(self.x) + frame_bytes(self.y)
 
+    def part(self, cells: dict[Any, slice]) -> Pair:
+        """The same pair with only some of its cells."""
+        x, y = (side.isel(cells, missing_dims="ignore") for side in (self.x, self.y))
+        return Pair(x, y, self.times, self.step, Pairing.of(x, y))
+
     def require(self, count: int) -> None:
         """Refuse a pair with fewer frames than `count`."""
         if len(self) < count:

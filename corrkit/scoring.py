@@ -65,12 +65,7 @@ def _window_scores(pair: Pair, measure: CorrespondenceMeasure, window: int) -> x
     if most < 2 * window and pair.cells.size > 1 and not measure.state:
         # Too many cells for one block to hold a few windows: take half of them at a time.
         count, dim = max(zip(pair.cells.shape, pair.cells.dims, strict=True), key=lambda c: c[0])
-        halves = [
-            Pair.of(
-                *(v.isel({dim: half}, missing_dims="ignore") for v in (pair.x, pair.y)), None, False
-            )
-            for half in (slice(count // 2), slice(count // 2, None))
-        ]
+        halves = [pair.part({dim: half}) for half in (slice(count // 2), slice(count // 2, None))]
         scores = [_window_scores(half, measure, window) for half in halves]
         return xr.concat(scores, dim, coords="minimal", compat="override")
 
@@ -81,7 +76,7 @@ def _window_scores(pair: Pair, measure: CorrespondenceMeasure, window: int) -> x
         else pair.scorer(measure, window)
     )
     count = len(pair) - window + 1
-    tiny = count * pair.cells.size * window < 1 << 22
+    tiny = count * pair.cells.size * window < 1 << 22 or count < _WINDOWS_PER_BLOCK * window
     blocks = (
         [slice(0, count)] if tiny else engine.blocks(count, max(most, _WINDOWS_PER_BLOCK * window))
     )

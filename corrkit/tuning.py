@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import os
 import platform
 
 _TRIM_THRESHOLD, _MMAP_MAX = -1, -4  # mallopt's parameters
@@ -11,6 +12,7 @@ _KEPT_BYTES = 256 << 20
 def tune_process() -> None:
     """Spare the collector's passes while libraries load, and the system's zeroing of each block."""
     gc.set_threshold(50_000)
+    os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")  # dask alone parallelises
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_MMAP_MAX, 0)

@@ -64,7 +64,7 @@ def _estimate(order: Order, trials: Trials, workers: int) -> Estimate:
         "to do",
         duration=len(jobs[0].clock) * jobs[0].clock.step,
         seconds=(_FIXED_SECONDS + seconds) / workers,
-        cache_bytes=int(features + scores),
+        cache_bytes=int(features + 2 * scores),
         result_bytes=int(_FIXED_BYTES + scores),
     )
 

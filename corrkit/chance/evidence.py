@@ -80,10 +80,14 @@ class Evidence:
         axes[0].plot(self.by_lag["lag"], self.by_lag, marker=".")
         if self.null.size:
             threshold = np.quantile(self.null, 1 - self.search.level)
-            axes[0].axhline(threshold, color="grey", linestyle="--", label=f"p = {self.search.level}")
+            axes[0].axhline(
+                threshold, color="grey", linestyle="--", label=f"p = {self.search.level}"
+            )
             axes[0].legend()
         axes[0].set(xlabel="lag; positive: y is late", ylabel="best cell's score")
-        axes[1].plot(self.by_time["time"], self.by_time.sel(lag=self.lag, method="nearest"), marker=".")
+        axes[1].plot(
+            self.by_time["time"], self.by_time.sel(lag=self.lag, method="nearest"), marker="."
+        )
         axes[1].set(xlabel="time", ylabel="standard deviations above chance")
         if cells.ndim == 1:
             axes[2].bar(cells[cells.dims[0]], cells)
@@ -126,8 +130,9 @@ def _standardized_rows(
     block = source.read(slice(rows.start - margin, rows.stop + margin)).to_numpy()
     z = (block / spread).astype(block.dtype).reshape(1, len(block), -1)
     known = np.isfinite(z)
+    present = known[..., :1] if known.all() else known
     total, mass = (
-        smoothed(v, sigma or 0.1) for v in (np.where(known, z, 0), known.astype(z.dtype))
+        smoothed(v, sigma or 0.1) for v in (np.where(known, z, 0), present.astype(z.dtype))
     )
     mean = pooled(
         np.divide(total, mass, out=np.zeros_like(z), where=known), spread.shape, neighbours

@@ -71,7 +71,7 @@ def _describe(name: str, as_json: bool) -> None:
     if not kinds:
         known = {known for kind in _PLURALS for known in installed().names(kind)}
         raise UsageError(f"nothing is called {name!r}; {suggest(name, known)}")
-    for index, facts in enumerate(_facts(kind, name) for kind in kinds):
+    for index, facts in enumerate(facts_of(kind, name) for kind in kinds):
         if as_json:
             print(json.dumps(facts))
             continue
@@ -89,7 +89,8 @@ def _describe(name: str, as_json: bool) -> None:
             paragraph(choices, "      One of ")
 
 
-def _facts(kind: Kind, name: str) -> dict[str, Any]:
+def facts_of(kind: Kind, name: str) -> dict[str, Any]:
+    """What describes a component or a recipe, its parameters included."""
     entry = installed().entry(kind, name)
     whole: dict[str, Any] = {"description": f"`corrkit recipe {name}` prints it."}
     if kind != "recipe":

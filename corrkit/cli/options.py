@@ -10,8 +10,6 @@ from typer import Argument, Option
 
 Inputs = Annotated[list[str], Argument(metavar="INPUT...", help="Files, folders or URLs.")]
 
-_WORK = "Where it runs"
-
 
 @dataclass(frozen=True)
 class RunOptions:
@@ -31,20 +29,14 @@ class RunOptions:
     scheduler: Annotated[
         str | None,
         Option(
-            metavar="NAME|URL",
-            help="threads, processes, or a dask scheduler's tcp:// address.",
-            rich_help_panel=_WORK,
+            metavar="NAME|URL", help="threads, processes, or a dask scheduler's tcp:// address."
         ),
     ] = None
     workers: Annotated[
         int | None,
-        Option(
-            metavar="N", help="Local workers; one for each core by default.", rich_help_panel=_WORK
-        ),
+        Option(metavar="N", help="Local workers; one for each core by default."),
     ] = None
-    cache: Annotated[
-        str | None, Option(metavar="DIR", help="Where features are kept.", rich_help_panel=_WORK)
-    ] = None
+    cache: Annotated[str | None, Option(metavar="DIR", help="Where features are kept.")] = None
 
 
 Request = tuple[list[str], dict[str, Any]]

@@ -38,7 +38,7 @@ def _decay32(z: np.float32) -> np.float32:
     a, b, c, d, e, f, g = _TAYLOR
     series = (((((a * r + b) * r + c) * r + d) * r + e) * r + f) * r + g
     scale = np.int32((np.int32(whole) + 127) << 23).view(np.float32)
-    return series * scale if z < _UNDERFLOW else np.float32(0)  # type: ignore[no-any-return]
+    return series * scale if z < _UNDERFLOW else np.float32(0)
 
 
 @jit
@@ -57,8 +57,9 @@ def to_affinity(squared: Array, sharpness: Array, gaussian: bool) -> None:
                 squared[m, c] = math.exp(-squared[m, c] * sharpness[c])
 
 
-@intrinsic
-def _distance_tile(_: Any, frames: Any, n: Any, first: Any, lane: Any, out: Any, row: Any) -> Any:
+def _define_distance_tile(
+    _: Any, frames: Any, n: Any, first: Any, lane: Any, out: Any, row: Any
+) -> Any:
     """Squared distances from frame n to `_ROWS` frames from `first` on, in `_WIDTH` lanes.
 
     They go to `out` from `row` on. Spelled out in vectors because the compiler will not keep
@@ -89,6 +90,9 @@ def _distance_tile(_: Any, frames: Any, n: Any, first: Any, lane: Any, out: Any,
         return context.get_dummy_value()
 
     return types.void(frames, types.intp, types.intp, types.intp, out, types.intp), generate
+
+
+_distance_tile: Any = intrinsic(_define_distance_tile)
 
 
 @jit

@@ -42,7 +42,7 @@ def sharpness_of(bandwidth: Array | float) -> Array:
 
 def mean_squared_distance(sample: Array) -> Array:
     """Each cell's mean squared distance between frames (time, cells, feature), NaN left out."""
-    known = np.isfinite(sample).all(axis=-1, keepdims=True)
+    known = np.asarray(np.isfinite(sample).all(axis=-1, keepdims=True))
     count = np.maximum(known.sum(axis=0), 1)
     values = sample if known.all() else np.where(known, sample, 0)
     mean = values.sum(axis=0, dtype=np.float64) / count

@@ -76,7 +76,10 @@ class Scene:
         for ((x, y, radius), moved, skin), (loudness, _) in zip(faces, self._voices, strict=True):
             opening = 0.04 + 0.2 * loudness[min(round(time * RATE), len(loudness) - 1)]
             dark = (60, 25, 30)
-            ovals = [(0, 0, 0.9, 1, skin), (0, 0.45, 0.4, opening, dark)]
+            ovals: list[tuple[float, float, float, float, tuple[int, int, int]]] = [
+                (0, 0, 0.9, 1, skin),
+                (0, 0.45, 0.4, opening, dark),
+            ]
             ovals += [(side, -0.25, 0.1, 0.12, dark) for side in (-0.35, 0.35)]
             for across, down, wide, tall, colour in ovals:
                 centre = np.array([(x + moved) * width, y * height]) + radius * height * np.array(

@@ -48,11 +48,7 @@ class Localize(Head):
         evidence = job.evidence()
         maps = self._maps(job, evidence)
         tally = Tally.of(maps)
-        overall = (
-            tally.mean
-            if self.raw
-            else evidence.best_z
-        )
+        overall = tally.mean if self.raw else evidence.best_z
         peak = _peak(overall)
         sources = find_sources(tally, evidence) if evidence.found else []
 
@@ -79,12 +75,14 @@ class Localize(Head):
         scoring = job.x, job.y, recipe.measure, recipe.window, evidence.lag_frames
         if self.raw:
             return job.keep("the map", corrkit.window_scores(*scoring))
-        scores = job.keep("the map", corrkit.frame_scores(*scoring))
+        scores = job.keep("the frames' scores", corrkit.frame_scores(*scoring))
         now, lately = (
             evidence.standardized(scores, span).variable for span in (self.smoothing, self.memory)
         )
         compute = functools.partial(_favouring_habits, now, lately)
-        return corrkit.lazy_stream(compute, corrkit.clock_of(scores), scores[0])
+        return job.keep(
+            "the map", corrkit.lazy_stream(compute, corrkit.clock_of(scores), scores[0])
+        )
 
     def _draw(
         self, job: Job, overall: xr.DataArray, peak: list[float], sources: list[Source], time: float

@@ -14,6 +14,7 @@ from corrkit import Array, Evidence
 _MOST_SOURCES = 12
 _EDGE = 0.5  # of a source's peak: where its box ends
 _ACTIVE = 0.2  # of a source's usual level: below this it is quiet
+_ALONE = 0.3  # of a further source's level: stronger ones must sink below this while it leads
 _BRIEF = 0.4  # seconds: shorter pauses are bridged, and shorter turns dropped
 _SHORTEST = 1.0  # seconds for which a further source must lead
 _CLEAR = (
@@ -86,7 +87,7 @@ def find_sources(tally: Tally, evidence: Evidence) -> list[Source]:
     weight = np.bincount(tally.leader, tally.level.clip(0), tally.mean.size).reshape(shape)
     at_lag = evidence.by_time.sel(lag=evidence.lag, method="nearest")
     strength = np.interp(tally.times, at_lag["time"], at_lag)
-    free, sources = np.ones(shape, bool), list[Source]()
+    free, sources, seeds = np.ones(shape, bool), list[Source](), list[int]()
     while len(sources) < _MOST_SOURCES and (weight * free).any():
         seed = int((weight * free).argmax())
         picture = tally.while_leading[seed]
@@ -99,7 +100,13 @@ def find_sources(tally: Tally, evidence: Evidence) -> list[Source]:
         proven = evidence.significant.to_numpy()[region].any() or (
             active.any() and strength[active].mean() > _CLEAR
         )
-        if not sources or (apart and proven and active.sum() * step >= _SHORTEST):
+        # A speaker's hand may lead for a moment, but the mouth goes on meanwhile.
+        alone = picture.flat[seeds].max(initial=0) < _ALONE * picture.flat[seed]
+        peer = tally.mean.to_numpy().flat[seed] >= _EDGE * float(tally.mean.max())
+        if not sources or (
+            apart and (alone or peer) and proven and active.sum() * step >= _SHORTEST
+        ):
+            seeds.append(seed)
             sources.append(Source(_box(region, tally.mean), _spans(tally.times, active, step)))
     return sources
 
@@ -113,7 +120,7 @@ def _connected(mask: Array, seed: int) -> Array:
     region = (np.arange(mask.size) == seed).reshape(mask.shape)
     while ((wider := _grown(region) & mask) & ~region).any():
         region = region | wider
-    return region
+    return np.asarray(region)
 
 
 def _box(region: Array, grid: xr.DataArray) -> list[float]:

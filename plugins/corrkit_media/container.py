@@ -80,7 +80,8 @@ class Track:
         stamp = item.dts if item.pts is None else item.pts
         if stamp is None:
             raise InputError("it has no timestamps")
-        return float(stamp * item.time_base.numerator / item.time_base.denominator - self.zero)
+        base = item.time_base
+        return float(stamp * base.numerator / base.denominator - self.zero)
 
     def packets(self, container: Any) -> Iterator[Any]:
         """This track's packets from where the container stands, up to any damage in the file."""
