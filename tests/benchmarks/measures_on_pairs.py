@@ -20,7 +20,7 @@ from threadpoolctl import threadpool_limits
 import corrkit
 
 RECIPE = corrkit.load_recipe("localize")
-KERNEL = {"bandwidth": 2}  # the mean squared distance between the recipe's standardised frames
+KERNEL = {"bandwidth": RECIPE.measure.bandwidth}
 MEASURES = {
     "hsic unbiased": ("hsic", KERNEL | {"unbiased": True}),
     "hsic": ("hsic", KERNEL),
