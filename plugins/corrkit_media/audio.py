@@ -36,6 +36,8 @@ class Samples:
     frame_size: int
     frame_edge: int
     """A sample at which a frame begins."""
+    rounded: bool = True
+    """Whether the container's timestamps are coarser than the samples."""
 
     def segment(self, number: int) -> Array:
         """Samples (time, channel). Where packets are lost there is silence, as a player has it."""
@@ -59,6 +61,8 @@ class Samples:
         """The sample at which a frame begins, given its timestamp and where the last one ended."""
         if expected is not None and abs(stamped - expected) <= _JITTER * self.rate:
             return expected
+        if not self.rounded or stamped < self.frame_edge:
+            return stamped
         on_grid = (
             self.frame_edge + round((stamped - self.frame_edge) / self.frame_size) * self.frame_size
         )
@@ -114,13 +118,14 @@ class Audio(Modality):
         source = sound_of(source) if is_folder(source) else source
         with opened(source) as container:
             track = Track.find(source, container, "audio", self.track)
+            rounded = container.streams[track.index].time_base > _ROUNDING / 10
         frames = list(itertools.islice(track.frames(), 2))
         if not frames:
             raise InputError("the file is truncated or damaged: no sound can be decoded")
         head, rate = frames[0], frames[0].rate
         first = round(track.time_of(head) * rate)
         layout = head.layout.name, head.layout.nb_channels
-        samples = Samples(track, rate, *layout, frames[-1].samples, first + head.samples)
+        samples = Samples(track, rate, *layout, frames[-1].samples, first + head.samples, rounded)
         last = max(first + head.samples, round(track.last_packet()[1] * rate)) - 1
         signal = AudioSignal(samples, first / rate, last / rate, float(rate), (source,))
         if not any(map(_audible, signal.pieces(signal.start, math.inf))):
