@@ -140,7 +140,7 @@ def group(parts: Parts, face: Mouths, elsewhere: Mouths, seed: int) -> Grouping:
         stay, swap = logsumexp(ours, axis=2) + logsumexp(theirs, axis=2)[::-1]
         swapped = rng.random((_CHAINS, 1)) < expit(swap - stay)[:, None]
         labels = np.where(swapped[..., None], 1 - labels, labels)
-        guesses = np.where(swapped, *ours[::-1]), np.where(swapped, *theirs)
+        guesses = np.where(swapped, ours[1], ours[0]), np.where(swapped, theirs[0], theirs[1])
         drawn.append(labels.mean(axis=0))
         unseen.append(softmax(guesses[0], axis=1)[:, -1])
 

@@ -89,7 +89,7 @@ class Parts:
     def crowding(self) -> Array:
         """(frames,): from 0 where one voice is heard at a time to 1 where two talk at once."""
         energy = self.amplitudes**2
-        distinct = 1 - near_multiple(*self.pitches.T.clip(1), tolerance=0.06)
+        distinct = 1 - self._related(0.06)
         both, either = (
             gaussian_filter1d(v, _CROWD_FRAMES)
             for v in (energy.min(axis=1) * distinct, energy.sum(axis=1))
@@ -111,11 +111,16 @@ class Parts:
 
     @property
     def one_speaker(self) -> Array:
-        """(frames,): the odds that both tracks are one speaker's, as harmonics of a pitch can be."""
-        distinct = 1 - near_multiple(*self.pitches.T.clip(1), tolerance=0.03)
+        """(frames,): the odds that both tracks are one speaker's."""
+        distinct = 1 - self._related(0.03)
         return np.asarray(
             np.exp(_TIE * (1 - self.crowding) - 0.7 * self.weights.min(axis=1) * distinct)
         )
+
+    def _related(self, tolerance: float) -> Array:
+        """Whether one track may be just a harmonic of the other."""
+        first, second = self.pitches.T.clip(1)
+        return near_multiple(first, second, tolerance)
 
 
 def _weights(amplitudes: Array) -> Array:

@@ -38,7 +38,7 @@ class Review:
         self._sound, self._reference = sound, reference
         self._fourier = transform(sound.rate)
         hertz = self._fourier.f
-        columns = min(_COLUMNS, length_of(sound) // self._fourier.hop)
+        columns = min(_COLUMNS, length_of(sound) // self._fourier.hop - 1)
         self._pictures = np.zeros((2, columns, np.searchsorted(hertz, _SHOWN_HZ)))
         self._frames = np.zeros((columns, 1))
         self._products = np.zeros((2, 3, 3))  # before and after
@@ -52,7 +52,7 @@ class Review:
         times = float(before["time"][0]) - self._sound.start + self._fourier.t(len(before))
         at = (times * self._sound.rate / length_of(self._sound) * columns).clip(0, columns - 1)
         power = (np.abs(spectra[:, :, :bins]) ** 2).sum(axis=1).mT
-        np.add.at(self._pictures, (slice(None), at.astype(int)), power)
+        np.add.at(self._pictures.swapaxes(0, 1), at.astype(int), power.swapaxes(0, 1))
         np.add.at(self._frames, at.astype(int), 1)
         if self._reference is not None:
             clean = self._clean(before)

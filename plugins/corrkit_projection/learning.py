@@ -92,7 +92,7 @@ def _leading(symmetric: Array, count: int) -> Array:
 
 
 def _quadratic_start(squared: Array, plain: Array, count: int) -> tuple[Array, Array]:
-    """Directions in which one side's square goes with the other side: correlation is blind to it."""
+    """Directions in which one side's square goes with the other side, unseen by CCA."""
     stride = -(-squared.shape[-2] // _START_FRAMES)
     a, b = squared[..., ::stride, :], plain[..., ::stride, :]
     b = b - b.mean(axis=-2, keepdims=True)

@@ -62,14 +62,24 @@ def test_each_face_gets_its_own_voice(enhance, voices, region, who):
     assert line["wiener_gain_db"] == pytest.approx(wiener, abs=0.15)
 
 
-def test_rate_channels_and_blocks_do_not_matter(enhance, voices):
+def test_rate_and_channels_do_not_matter(enhance, voices):
     mixed = signal.resample_poly(sum(voices), 441, 320)
-    options = "--region", RIGHT, "--set", "head.block_seconds=5"
-    line = enhance(np.column_stack([mixed, -mixed]), *options, rate=22_050)
+    stereo = np.column_stack([mixed, -mixed])
+    line = enhance(stereo, "--region", RIGHT, rate=22_050)
     result, clean = written(line), signal.resample_poly(voices[0], 441, 320)
     assert result.shape == (len(mixed), 2)
     assert snr(clean, result[:, 1]) > snr(clean, mixed) + 2
     assert line["enhanced"] == [[0, 8]]
+
+
+def test_each_block_is_judged_on_its_own(enhance, voices):
+    half = len(voices[0]) // 2
+    line = enhance(
+        np.concatenate([voices[0][:half], voices[1][half:]]),
+        *("--region", RIGHT, "--set", "head.block_seconds=4"),
+    )
+    assert line["enhanced"] == [[0, 4]]
+    np.testing.assert_array_equal(written(line)[-3 * RATE :, 0], voices[1][-3 * RATE :])
 
 
 def test_with_no_evidence_the_sound_is_left_alone(enhance, voices):
