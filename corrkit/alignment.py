@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import numbers
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,28 +20,20 @@ from corrkit.interfaces.measure import CorrespondenceMeasure
 from corrkit.interfaces.modality import ArraySignal
 from corrkit.resampling import Resample
 from corrkit.scorer import Scorer
-from corrkit.streams import as_stream, block_rows, frame_bytes, sample_rows
+from corrkit.streams import as_stream, block_rows, first_date, frame_bytes, in_seconds, sample_rows
 
+_GAP = 3.5  # usual steps
 LONGEST_WINDOW = 10_000
 """Frames. Kernel measures hold half the square of this for each cell."""
 
 
 def _in_seconds(x: xr.DataArray, y: xr.DataArray) -> tuple[xr.DataArray, xr.DataArray]:
-    """Dates become seconds from the earlier start, and time spans become seconds."""
-    kinds = {v["time"].dtype.kind for v in (x, y)}
-    if "M" in kinds and kinds != {"M"}:
+    """Dates become seconds from the earlier start."""
+    dates = [date for date in map(first_date, (x, y)) if date is not None]
+    if len(dates) == 1:
         raise InputError("one stream's times are dates and the other's are not")
-    zero = min(x["time"].values[0], y["time"].values[0]) if "M" in kinds else None
-
-    def converted(stream: xr.DataArray) -> xr.DataArray:
-        times = stream["time"].to_numpy() if zero is None else stream["time"].to_numpy() - zero
-        if times.dtype.kind == "m":
-            stream = stream.assign_coords(time=times / np.timedelta64(1, "s"))
-        if stream["time"].dtype.kind not in "iuf" or not (np.diff(times.astype(float)) > 0).all():
-            raise InputError("a stream's times must be numbers or dates, and must increase")
-        return stream
-
-    return converted(x), converted(y)
+    zero = min(dates, default=None)
+    return in_seconds(x, zero), in_seconds(y, zero)
 
 
 def align(
@@ -48,12 +41,12 @@ def align(
 ) -> tuple[xr.DataArray, xr.DataArray]:
     """Two streams or arrays as streams with the same times, lazily.
 
-    Streams with different times meet on the slower one's clock, where both are known. Arrays
-    meet row by row, at `rate` frames a second if it is given. With `even` false, equal times
-    are kept however they are spaced.
+    Streams with different times meet on the slower one's clock, where both are known, or at
+    `rate` frames a second if that is given. Arrays meet row by row, and `rate` is theirs. With
+    `even` false, equal times are kept however they are spaced, unless they have a gap.
     """
-    if rate is not None and not 0 < rate < np.inf:
-        raise UsageError(f"the rate must be a positive number of frames a second, not {rate}")
+    if rate is not None and not (isinstance(rate, numbers.Real) and 0 < float(rate) < np.inf):
+        raise UsageError(f"the rate must be a positive number of frames a second, not {rate!r}")
     a, b = as_stream(x, "x"), as_stream(y, "y")
     timed = [v for v in (a, b) if "time" in v.coords]
     if len(timed) < 2:
@@ -61,13 +54,16 @@ def align(
             raise InputError(f"x has {len(a)} frames and y has {len(b)}, with no times to align by")
         if not timed and rate is None:
             return a, b
-        times = timed[0]["time"].to_numpy() if timed else np.arange(len(a)) / (rate or 1)
+        times = timed[0].indexes["time"] if timed else np.arange(len(a)) / (rate or 1)
         a, b = a.assign_coords(time=times), b.assign_coords(time=times)
     a, b = _in_seconds(a, b)
     times = a["time"].to_numpy().astype(float)
-    if np.array_equal(times, b["time"]) and (not even or Clock.fit(times)):
-        return a, b
-    clock = common_clock(ArraySignal(a), ArraySignal(b))
+    if np.array_equal(times, b["time"]):
+        own, steps = Clock.fit(times), np.diff(times)
+        usable = own is not None or (not even and steps.max() <= _GAP * np.median(steps))
+        if usable and (rate is None or (own is not None and abs(own.rate / rate - 1) < 1e-6)):
+            return a, b
+    clock = common_clock(ArraySignal(a), ArraySignal(b), rate)
     return _on_clock(a, clock), _on_clock(b, clock)
 
 
@@ -77,7 +73,7 @@ def _on_clock(stream: xr.DataArray, clock: Clock) -> xr.DataArray:
     own = times[first : first + len(clock)]
     if len(own) == len(clock) and np.abs(own - clock.times).max() < 1e-4 * clock.step:
         return stream[first : first + len(clock)].assign_coords(time=clock.times)
-    resampled = extracted(ArraySignal(stream), Resample(), clock)
+    resampled = extracted(ArraySignal(stream), Resample(), clock).assign_attrs(stream.attrs)
     if stream.chunks is None:
         return resampled
     return resampled.chunk(time=tuple(rows.stop - rows.start for rows in block_rows(resampled)))
@@ -144,8 +140,9 @@ class Pair:
     def calibration(self, measure: CorrespondenceMeasure, window: int) -> engine.Task[Scorer]:
         """The task that makes the measure ready for this pair."""
         measure = measure.for_window(window)
-        if measure.state and max(map(len, measure.state.values())) not in (1, self.cells.size):
-            raise UsageError("the measure was calibrated on another number of cells")
+        fitting = (1, self.cells.size) if len(self.cells.groups) == 1 else (1,)
+        if measure.state and max(map(len, measure.state.values())) not in fitting:
+            raise UsageError("the measure was calibrated on other cells than these")
         rows = sample_rows(len(self), self.frame_bytes) if measure.needs_calibration else []
         x, y = ([v.variable[some] for some in rows] for v in (self.x, self.y))
         return functools.partial(Scorer.calibrated, measure, self.cells, x, y)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from corrkit.errors import InputError
 from corrkit.interfaces.component import Array
 
 Index = slice | Array
@@ -25,6 +26,8 @@ def with_distinct_cells(x: xr.DataArray, y: xr.DataArray) -> tuple[xr.DataArray,
             not labelled or x[dim].variable.equals(y[dim].variable)
         ):
             continue
+        if labelled and not (x.indexes[dim].is_unique and y.indexes[dim].is_unique):
+            raise InputError(f"the labels of {dim!r} repeat, so its cells cannot be matched")
         if labelled and x.sizes[dim] == y.sizes[dim] and set(x[dim].values) == set(y[dim].values):
             y = y.sel({dim: x[dim].values})
         elif not labelled and 1 in (x.sizes[dim], y.sizes[dim]):

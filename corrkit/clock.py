@@ -15,6 +15,7 @@ from corrkit.errors import InputError, UsageError
 Span = int | str
 """A length of time: a whole number of frames, or a duration such as ``"2s"`` or ``"40ms"``."""
 
+MOST_FRAMES = 100_000_000
 _UNITS = {"ms": 1e-3, "s": 1.0, "sec": 1.0, "min": 60.0, "h": 3600.0}
 _DURATION = re.compile(rf"\s*(\d+\.?\d*|\.\d+)\s*({'|'.join(_UNITS)})\s*", re.IGNORECASE)
 _SLACK = 1e-4  # of a step: what rounding may do to a time that lies on a tick
@@ -144,5 +145,9 @@ def common_clock(
         raise InputError(
             f"the two signals do not overlap in time: one runs from {x.start:.2f} to "
             f"{x.stop:.2f} s, the other from {y.start:.2f} to {y.stop:.2f} s"
+        )
+    if len(shared) > MOST_FRAMES:
+        raise InputError(
+            f"the recording spans {len(shared):,} frames, and the most is {MOST_FRAMES:,}; lower the rate"
         )
     return shared

@@ -9,13 +9,22 @@ from typing import Any
 import xarray as xr
 
 from corrkit.clock import Clock, common_clock
-from corrkit.errors import UsageError
+from corrkit.errors import InputError, UsageError
 from corrkit.feed import Feed
 from corrkit.interfaces.component import Array, build
 from corrkit.interfaces.extractor import FeatureExtractor, StreamStep
 from corrkit.interfaces.modality import ArraySignal, Signal
 from corrkit.resampling import Resample
-from corrkit.streams import Rows, joined, lazy_stream, like, sample_of
+from corrkit.streams import (
+    Rows,
+    as_stream,
+    first_date,
+    in_seconds,
+    joined,
+    lazy_stream,
+    like,
+    sample_of,
+)
 
 
 def _extract_rows(
@@ -79,6 +88,14 @@ def split_chain(steps: Sequence[FeatureExtractor]) -> tuple[FeatureExtractor, li
     return steps[0] if reads else Resample(), [s for s in rest if isinstance(s, StreamStep)]
 
 
+def _as_signal(samples: Any) -> Signal:
+    if not isinstance(samples, xr.DataArray):
+        samples = as_stream(samples, "the signal")
+    if "time" not in samples.indexes:
+        raise InputError("the signal needs a coordinate called 'time', to say when each sample is")
+    return ArraySignal(in_seconds(samples.transpose("time", ...), first_date(samples)))
+
+
 def extract(
     signal: Signal | xr.DataArray, *steps: FeatureExtractor | str, clock: Clock | None = None
 ) -> xr.DataArray:
@@ -95,6 +112,6 @@ def extract(
     """
     interface: Any = FeatureExtractor
     first, rest = split_chain([build(interface, step) for step in steps])
-    source = ArraySignal(signal) if isinstance(signal, xr.DataArray) else signal
+    source = signal if isinstance(signal, Signal) else _as_signal(signal)
     ticks = clock or common_clock(source, source, phases=(first.phase, first.phase))
     return transformed(extracted(source, first, ticks), rest)

@@ -78,7 +78,7 @@ class Job:
             key = digest(source, opener.describe())
             if key not in self._signals:
                 self._signals[key] = opener.open(source)
-            for other in getattr(self._signals[key], "other_files", ()):
+            for other in self._signals[key].other_files:
                 self.depends_on(other)
         except InputError as error:
             raise self._named(error, source) from None
@@ -99,7 +99,7 @@ class Job:
         raw = extracted(signal := self.open(chain), first, clock)
         opener = chain.modality or modality_for(source)
         steps = opener.describe(), first.describe(), code_of(opener, first)
-        stamps = [self.stamps[file] for file in (source, *getattr(signal, "other_files", ()))]
+        stamps = [self.stamps[file] for file in (source, *signal.other_files)]
         key = digest(stamps, steps, repr(clock))
         return transformed(self.cache.stream(key, raw, clock, f"extracting {first.name}"), rest)
 

@@ -26,7 +26,16 @@ def flattened(x: Any, y: Any) -> tuple[Array, Array]:
     """Two blocks in memory, as (time, cells, feature) of one float dtype."""
     dtype = score_dtype(x, y)
     a, b = (np.asarray(v, dtype).reshape(len(v), -1, v.shape[-1]) for v in (x, y))
+    if dtype == np.float32 and (_extreme(a) or _extreme(b)):
+        return a.astype(float), b.astype(float)
     return a, b
+
+
+def _extreme(values: Array) -> bool:
+    """Whether values are in units so far from 1 that their squares would leave float32."""
+    some = np.abs(values[:: max(1, len(values) // 8)])
+    largest = some.max(initial=0, where=np.isfinite(some))
+    return bool(largest > 1e15 or 0 < largest < 1e-15)
 
 
 def fill_missing(values: Array) -> tuple[Array, Array | None]:
@@ -111,7 +120,7 @@ class Scorer:
             for missing, cells, used in sides:
                 if missing is not None:
                     scores = np.where(_spoilt(missing[:, cells], window)[used], np.nan, scores)
-            parts.append(scores.astype(a.dtype, copy=False))
+            parts.append(scores.astype(score_dtype(x, y), copy=False))
         return self.assemble(parts)
 
     def assemble(self, parts: list[Array]) -> Array:

@@ -39,7 +39,8 @@ def correspond(
     window : int or str
         A number of frames, or a duration such as ``"2s"``.
     rate : float, optional
-        Frames per second of plain arrays; without it their times are row numbers.
+        Frames per second of plain arrays, whose times are otherwise row numbers. Streams are
+        resampled to it.
 
     Returns
     -------
@@ -57,7 +58,8 @@ def correspond(
     size = window_frames(window, pair.step, chosen)
     pair.require(size)
     scores = _window_scores(pair, chosen, size)
-    return scores.rename("score").assign_attrs(measure=chosen.describe()["name"], window=size)
+    zero = {key: pair.x.attrs[key] for key in ("time_zero",) if key in pair.x.attrs}
+    return scores.rename("score").assign_attrs(zero, measure=chosen.describe()["name"], window=size)
 
 
 def _window_scores(pair: Pair, measure: CorrespondenceMeasure, window: int) -> xr.DataArray:

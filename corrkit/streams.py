@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from xarray.backends import BackendArray
 from xarray.core import indexing
@@ -27,14 +28,18 @@ _BLOCK_FRAMES = 1500
 def as_stream(data: Any, what: str = "the stream") -> xr.DataArray:
     """Give an array or a DataArray the dims (time, *cells, feature), without reading it.
 
-    With no dim called ``feature`` a DataArray has one feature, and so has a 1-D array.
+    With no dim called ``feature`` a DataArray has one feature, and so has a 1-D array. The index
+    of a pandas object is its time, unless it holds whole numbers.
     """
-    if not isinstance(data, xr.DataArray):
-        array = data if hasattr(data, "dask") else _as_array(data)
-        if array.ndim == 0:
-            raise InputError(f"{what} must be shaped (time, *cells, feature), not be one value")
-        cells = [f"cell_{axis}" for axis in range(array.ndim - 2)]
-        data = xr.DataArray(array, dims=["time", *cells, "feature"][: array.ndim])
+    if isinstance(data, xr.Dataset):
+        raise InputError(
+            f"{what} is a Dataset; pass one of its variables: {', '.join(map(str, data))}"
+        )
+    if isinstance(data, pd.Series | pd.DataFrame):
+        times = {"time": data.index.rename("time")} if data.index.dtype.kind in "fmM" else {}
+        data = _named(_as_array(data, what), what).assign_coords(times)
+    elif not isinstance(data, xr.DataArray):
+        data = _named(_as_array(data, what), what)
     if "time" not in data.dims:
         raise InputError(f"{what} has no dim called 'time'; its dims are {data.dims}")
     if data.dtype.kind not in "biuf":
@@ -48,16 +53,50 @@ def as_stream(data: Any, what: str = "the stream") -> xr.DataArray:
     return stream
 
 
-def _as_array(data: Any) -> Any:
+def _named(array: Any, what: str) -> xr.DataArray:
+    if array.ndim == 0 or not all(size >= 0 for size in array.shape):
+        raise InputError(
+            f"{what} must have a known shape (time, *cells, feature), not {array.shape}"
+        )
+    cells = [f"cell_{axis}" for axis in range(array.ndim - 2)]
+    return xr.DataArray(array, dims=["time", *cells, "feature"][: array.ndim])
+
+
+def _as_array(data: Any, what: str) -> Any:
     if type(data).__module__.startswith("zarr."):
         import dask.array
 
         return dask.array.from_zarr(data)
-    return (
-        np.ma.filled(data * 1.0, np.nan)
-        if isinstance(data, np.ma.MaskedArray)
-        else np.asarray(data)
-    )
+    if isinstance(data, np.ma.MaskedArray):
+        return np.ma.filled(data * 1.0, np.nan)
+    try:
+        if isinstance(data, pd.Series | pd.DataFrame):
+            return data.to_numpy(float, na_value=np.nan)
+        return data if hasattr(data, "dask") else np.asarray(data)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{what} is not an array of numbers: {error}") from None
+
+
+def first_date(stream: xr.DataArray) -> np.datetime64 | None:
+    """The first time of a stream whose times are dates; in UTC if they have a zone."""
+    times = stream.indexes["time"]
+    return np.datetime64(times[0].to_datetime64()) if isinstance(times, pd.DatetimeIndex) else None
+
+
+def in_seconds(stream: xr.DataArray, zero: np.datetime64 | None) -> xr.DataArray:
+    """The stream with its times in seconds; dates count from `zero`, which an attribute keeps."""
+    times = stream.indexes["time"]
+    if isinstance(times, pd.DatetimeIndex) and zero is not None:
+        times = (times.tz_convert(None) if times.tz else times) - zero
+        stream = stream.assign_attrs(time_zero=str(zero))
+    if isinstance(times, pd.TimedeltaIndex):
+        stream = stream.assign_coords(time=times.to_numpy() / np.timedelta64(1, "s"))
+    if (
+        stream["time"].dtype.kind not in "iuf"
+        or not (np.diff(stream["time"].data.astype(float)) > 0).all()
+    ):
+        raise InputError("a stream's times must be numbers or dates, and must increase")
+    return stream
 
 
 def clock_of(stream: xr.DataArray) -> Clock:

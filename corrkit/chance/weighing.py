@@ -69,6 +69,8 @@ def significance(
         place, cause = first_problem(error)
         raise UsageError(f"{place[0]}: {cause}") from None
     chosen, pair = as_measure(_SENSITIVE if measure is None else measure), Pair.of(x, y, rate)
+    if taken := {"lag", "window", "surrogate"} & set(pair.cells.dims):
+        raise InputError(f"the result needs the name {taken.pop()!r}; rename that cell dim")
     size = window_frames(window, pair.step, chosen)
     pair.require(max(chosen.shortest_window, 4))
     max_lag = min(frames(settings.max_lag, pair.step), (len(pair) - 1) // 2 - 1)

@@ -24,11 +24,14 @@ class Signal(ABC):
         The times of the first and the last sample, in seconds.
     rate : float
         The usual number of samples per second.
+    other_files : tuple of str
+        Files besides the source that it reads, so that the cache notices when they change.
     """
 
     start: float
     stop: float
     rate: float
+    other_files: tuple[str, ...] = ()
 
     @abstractmethod
     def read(self, start: float, stop: float) -> xr.DataArray:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from corrkit.compiled import aligned
 from corrkit.interfaces.component import Array
@@ -17,7 +18,6 @@ from corrkit.kernels import loops
 
 WindowRule = Literal["maxmin", "median"]
 
-_SHARPEST = 1e30
 
 _made: ContextVar[dict[object, tuple[Array, Kernels]] | None] = ContextVar("made", default=None)
 
@@ -35,9 +35,9 @@ def sharing_kernels() -> Iterator[None]:
         _made.reset(token)
 
 
-def sharpness_of(bandwidth: Array | float) -> Array:
+def sharpness_of(bandwidth: Array | float, dtype: DTypeLike) -> Array:
     """1 / epsilon. A bandwidth of zero gives the limit, where only equal frames are alike."""
-    return np.atleast_1d(1 / np.maximum(bandwidth, 1 / _SHARPEST))
+    return np.atleast_1d(1 / np.maximum(bandwidth, np.finfo(np.dtype(dtype)).tiny)).astype(dtype)
 
 
 def mean_squared_distance(sample: Array) -> Array:
@@ -105,7 +105,7 @@ class Kernels:
             epsilon = loops.largest_nearest(pairs, size)
         else:
             epsilon = np.median(pairs, axis=0)
-        sharpness = sharpness_of(scale * epsilon).astype(pairs.dtype)
+        sharpness = sharpness_of(scale * epsilon, pairs.dtype)
         loops.to_affinity(pairs, sharpness, bandwidth is not None)
         return cls(pairs, size, float(bandwidth is not None))
 

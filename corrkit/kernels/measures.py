@@ -187,7 +187,7 @@ class InnerProductMeasure(KernelMeasure):
     def _sliding(self, x: Array, y: Array, window: int) -> SlidingSums:
         assert self.sums is not None
         a, b = (
-            sharpness_of(scale * epsilon if isinstance(epsilon, np.ndarray) else 1.0)
+            sharpness_of(scale * epsilon if isinstance(epsilon, np.ndarray) else 1.0, x.dtype)
             for epsilon, scale in (self.epsilon(0), self.epsilon(1))
         )
         return SlidingSums((x, y), window, (a, b), self.gaussian, self.sums, self.from_sums)

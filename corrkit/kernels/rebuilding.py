@@ -13,14 +13,13 @@ import numpy as np
 
 from corrkit.compiled import jit
 from corrkit.interfaces.component import Array
-from corrkit.kernels.matrices import WindowRule, sharpness_of
+from corrkit.kernels.matrices import WindowRule
 from corrkit.kernels.sliding import Sums
 
 SHORT_WINDOW = 100
 """Frames, beyond which the batch form is as quick."""
 
 _FIXED, _MAXMIN, _MEDIAN = range(3)
-_NARROWEST = 1 / float(sharpness_of(0.0)[0])
 
 
 @jit
@@ -51,7 +50,7 @@ def _sharpness(squared: Array, rule: float, scale: float) -> float:
             for m in range(n):
                 pairs[n * (n - 1) // 2 + m] = squared[n, m]
         epsilon = float(np.median(pairs))
-    return 1 / max(scale * epsilon, _NARROWEST)
+    return 1 / max(scale * epsilon, np.finfo(squared.dtype).tiny)
 
 
 @jit

@@ -7,7 +7,12 @@ from corrkit.cli.catalogue import facts_of
 from corrkit.registry import installed
 
 MARK = "<!-- components -->"
-KINDS = {"modality": "Modalities", "extractor": "Extractors", "measure": "Measures", "head": "Heads"}
+KINDS = {
+    "modality": "Modalities",
+    "extractor": "Extractors",
+    "measure": "Measures",
+    "head": "Heads",
+}
 
 
 def section(kind, name):

@@ -14,7 +14,7 @@ from corrkit import ByName, Modality, Signal
 
 class _Moved(Signal):
     def __init__(self, inner: Signal, start: float) -> None:
-        self.inner, self.other_files = inner, getattr(inner, "other_files", ())
+        self.inner, self.other_files = inner, inner.other_files
         self.start, self.stop, self.rate = start, inner.stop - inner.start + start, inner.rate
 
     def read(self, start: float, stop: float) -> xr.DataArray:

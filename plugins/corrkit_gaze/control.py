@@ -19,7 +19,7 @@ class _Backwards(Signal):
     def __init__(self, forwards: Signal) -> None:
         self.forwards = forwards
         self.start, self.stop, self.rate = forwards.start, forwards.stop, forwards.rate
-        self.other_files = getattr(forwards, "other_files", ())
+        self.other_files = forwards.other_files
 
     def read(self, start: float, stop: float) -> xr.DataArray:
         mirror, step = self.start + self.stop, 1 / self.rate

@@ -54,7 +54,7 @@ class Localize(Head):
 
         job.save(evidence.to_dataset().assign(score=maps, overall=overall))
         _write_table(job, sources)
-        self._draw(job, overall, peak, sources, tally.busiest_time)
+        self._draw(job, overall, peak, sources, tally.best_time(overall))
         if self.overlay:
             frames = _color_video(job, _SHOWN_SIZE).pieces(-np.inf, np.inf)
             painted = corrkit.paint_frames(frames, maps, tally.usual_best)

@@ -16,10 +16,8 @@ _EDGE = 0.5  # of a source's peak: where its box ends
 _ACTIVE = 0.2  # of a source's usual level: below this it is quiet
 _ALONE = 0.3  # of a further source's level: stronger ones must sink below this while it leads
 _BRIEF = 0.4  # seconds: shorter pauses are bridged, and shorter turns dropped
-_SHORTEST = 1.0  # seconds for which a further source must lead
-_CLEAR = (
-    3.0  # standard deviations by which its windows must beat chance, failing a significant cell
-)
+_SHORTEST = 2.0  # seconds for which a further source must lead
+_FAINT = 0.1  # of the first source's level: a further one must reach this, or be significant
 
 
 @dataclass(frozen=True)
@@ -70,10 +68,11 @@ class Tally:
             mean,
         )
 
-    @property
-    def busiest_time(self) -> float:
-        """When the map is at its highest."""
-        return float(self.times[self.level.argmax()])
+    def best_time(self, overall: xr.DataArray) -> float:
+        """When the map is high, and most like the overall one."""
+        return float(
+            self.times[(self.level * np.nan_to_num(overall).ravel()[self.leader]).argmax()]
+        )
 
     @property
     def usual_best(self) -> float:
@@ -85,9 +84,8 @@ def find_sources(tally: Tally, evidence: Evidence) -> list[Source]:
     """The places that lead the map, strongest first. The first is taken as already proven."""
     shape, step = tally.mean.shape, float(np.diff(tally.times[:2]).sum())
     weight = np.bincount(tally.leader, tally.level.clip(0), tally.mean.size).reshape(shape)
-    at_lag = evidence.by_time.sel(lag=evidence.lag, method="nearest")
-    strength = np.interp(tally.times, at_lag["time"], at_lag)
     free, sources, seeds = np.ones(shape, bool), list[Source](), list[int]()
+    levels = list[float]()
     while len(sources) < _MOST_SOURCES and (weight * free).any():
         seed = int((weight * free).argmax())
         picture = tally.while_leading[seed]
@@ -97,9 +95,8 @@ def find_sources(tally: Tally, evidence: Evidence) -> list[Source]:
         free &= ~claimed
         leading = claimed.ravel()[tally.leader]
         active = leading & (tally.level > _ACTIVE * np.percentile(tally.level[leading], 75))
-        proven = evidence.significant.to_numpy()[region].any() or (
-            active.any() and strength[active].mean() > _CLEAR
-        )
+        levels.append(float(tally.level[leading].mean()))
+        proven = evidence.significant.to_numpy()[region].any() or levels[-1] >= _FAINT * levels[0]
         # A speaker's hand may lead for a moment, but the mouth goes on meanwhile.
         alone = picture.flat[seeds].max(initial=0) < _ALONE * picture.flat[seed]
         peer = tally.mean.to_numpy().flat[seed] >= _EDGE * float(tally.mean.max())

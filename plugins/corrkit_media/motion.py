@@ -78,7 +78,9 @@ def _fresh_frames(images: Array, times: Array, sample_step: float) -> Array:
 
     A repeat changes far less than frames just before it and just after it both do.
     """
-    change = np.array([0.0, *(cv2.norm(a, b, cv2.NORM_L2SQR) for a, b in itertools.pairwise(images))])
+    change = np.array(
+        [0.0, *(cv2.norm(a, b, cv2.NORM_L2SQR) for a, b in itertools.pairwise(images))]
+    )
     change[1:] *= np.diff(times) < 1.5 * sample_step
     before, after = np.zeros((2, len(change)))
     for k in range(1, min(_REPEATS + 1, len(times))):

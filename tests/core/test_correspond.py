@@ -117,3 +117,24 @@ def test_frame_scores_show_when_the_two_agree(rng):
 def test_wrong_calls_name_their_cause(x, y, window, cause):
     with pytest.raises(corrkit.CorrkitError, match=cause):
         corrkit.correspond(x, y, "trace", window)
+
+
+@pytest.mark.parametrize("zone", [None, "Europe/Paris"])
+def test_a_pandas_index_of_dates_is_the_time(rng, zone):
+    dates = pd.date_range("2024-05-01", periods=100, freq="40ms", tz=zone)
+    series = pd.Series(rng.normal(size=100), dates)
+    scores = corrkit.correspond(series, series[30:].to_frame().convert_dtypes(), Pearson(), "1s")
+    np.testing.assert_allclose(scores, np.ones(46))
+    assert scores.attrs["time_zero"].startswith("2024-04-30T22" if zone else "2024-05-01T00")
+
+
+def test_a_gap_that_both_sides_share_stays_a_gap(rng):
+    gapped = stream(rng.normal(size=(100, 1))).drop_isel(time=range(40, 60))
+    assert corrkit.correspond(gapped, gapped, Pearson(), 10).notnull().sum() == 2 * 31
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("unit", [1e-22, 1e20])
+def test_a_signals_unit_does_not_matter(rng, dtype, unit):
+    x, y = rng.normal(size=(2, 60)).astype(dtype)
+    np.testing.assert_allclose(corrkit.correspond(x * unit, y), corrkit.correspond(x, y), rtol=1e-5)
