@@ -81,6 +81,9 @@ class Clock:
     @property
     def times(self) -> NDArray[np.float64]:
         """The time of each tick."""
+        if self.size > MOST_FRAMES:
+            most = f"{self.size:,} frames, and the most is {MOST_FRAMES:,}"
+            raise InputError(f"the recording spans {most}; lower the rate")
         return self.origin + np.arange(self.first, self.first + self.size) * self.step
 
     @property
@@ -145,9 +148,5 @@ def common_clock(
         raise InputError(
             f"the two signals do not overlap in time: one runs from {x.start:.2f} to "
             f"{x.stop:.2f} s, the other from {y.start:.2f} to {y.stop:.2f} s"
-        )
-    if len(shared) > MOST_FRAMES:
-        raise InputError(
-            f"the recording spans {len(shared):,} frames, and the most is {MOST_FRAMES:,}; lower the rate"
         )
     return shared

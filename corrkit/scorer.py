@@ -64,7 +64,7 @@ def _sparing_zeros(method: Method, measure: CorrespondenceMeasure, x: Array, y: 
     some = many.take(np.flatnonzero(kept), axis=1)
     scores = method(measure, some, y) if many is x else method(measure, x, some)
     places = np.cumsum(kept) - 1
-    return scores.take(np.where(used, places, places[used.argmin()]), axis=-1)
+    return np.asarray(scores.take(np.where(used, places, places[used.argmin()]), axis=-1))
 
 
 @dataclass(frozen=True)

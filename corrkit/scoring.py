@@ -161,7 +161,8 @@ def frame_scores(
     """Each frame's contribution to the windows around it, above chance, with y `lag` frames late.
 
     A lazy DataArray (time, *cells) on x's times, whose mean over a window is about that window's
-    score less what a wrong lag would give. It is sharper in time than `correspond`. The window shrinks to fit a short recording.
+    score less what a wrong lag would give. It is sharper in time than `correspond`. The window
+    shrinks to fit a short recording.
     """
     chosen, pair = as_measure(measure), _lagged(x, y, lag)
     pair.require(chosen.shortest_window)

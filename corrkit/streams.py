@@ -32,9 +32,7 @@ def as_stream(data: Any, what: str = "the stream") -> xr.DataArray:
     of a pandas object is its time, unless it holds whole numbers.
     """
     if isinstance(data, xr.Dataset):
-        raise InputError(
-            f"{what} is a Dataset; pass one of its variables: {', '.join(map(str, data))}"
-        )
+        raise InputError(f"{what} is a Dataset; pass one of its variables, {list(data)}")
     if isinstance(data, pd.Series | pd.DataFrame):
         times = {"time": data.index.rename("time")} if data.index.dtype.kind in "fmM" else {}
         data = _named(_as_array(data, what), what).assign_coords(times)
@@ -55,9 +53,7 @@ def as_stream(data: Any, what: str = "the stream") -> xr.DataArray:
 
 def _named(array: Any, what: str) -> xr.DataArray:
     if array.ndim == 0 or not all(size >= 0 for size in array.shape):
-        raise InputError(
-            f"{what} must have a known shape (time, *cells, feature), not {array.shape}"
-        )
+        raise InputError(f"{what} needs a known shape (time, *cells, feature), not {array.shape}")
     cells = [f"cell_{axis}" for axis in range(array.ndim - 2)]
     return xr.DataArray(array, dims=["time", *cells, "feature"][: array.ndim])
 

@@ -44,7 +44,7 @@ def write(
     tags=None,
     cover=False,
 ):
-    """`shown` picks the frames' times, `heard` the sound's packets; a codec of None leaves it out."""
+    """`shown` picks the frames' times and `heard` the packets; a codec of None is left out."""
     with av.open(str(path), "w", container_options=options or {}) as out:
         out.metadata.update(tags or {})
         packets = []

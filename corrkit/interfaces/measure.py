@@ -40,7 +40,7 @@ def windows_of(values: Array, window: int) -> Array:
 def rotations(window: Array) -> Array:
     """Copies (copies, frames, ...) of a window, each turned further round in time."""
     turns = np.unique(np.linspace(0, len(window), _ROTATIONS + 2)[1:-1].astype(int).clip(1))
-    return window[(np.arange(len(window)) + turns[:, None]) % len(window)]
+    return np.asarray(window[(np.arange(len(window)) + turns[:, None]) % len(window)])
 
 
 def batches(count: int, values_each: int) -> Iterator[slice]:

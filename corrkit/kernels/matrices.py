@@ -7,10 +7,9 @@ import functools
 from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from corrkit.compiled import aligned
 from corrkit.interfaces.component import Array
@@ -35,9 +34,9 @@ def sharing_kernels() -> Iterator[None]:
         _made.reset(token)
 
 
-def sharpness_of(bandwidth: Array | float, dtype: DTypeLike) -> Array:
+def sharpness_of(bandwidth: Array | float, dtype: np.dtype[Any]) -> Array:
     """1 / epsilon. A bandwidth of zero gives the limit, where only equal frames are alike."""
-    return np.atleast_1d(1 / np.maximum(bandwidth, np.finfo(np.dtype(dtype)).tiny)).astype(dtype)
+    return np.atleast_1d(1 / np.maximum(bandwidth, np.finfo(dtype).tiny)).astype(dtype)
 
 
 def mean_squared_distance(sample: Array) -> Array:

@@ -74,7 +74,7 @@ def _across_a_cut(before: Array, after: Array) -> bool:
 
 
 def _fresh_frames(images: Array, times: Array, sample_step: float) -> Array:
-    """The frames that do not merely repeat the one before, as a change of frame rate leaves them.
+    """The frames that do not merely repeat the one before, as after a change of frame rate.
 
     A repeat changes far less than frames just before it and just after it both do.
     """
@@ -150,7 +150,7 @@ class Motion(FeatureExtractor):
 
         def dense(index: int) -> Array:
             before, after = images[index], images[index + 1]
-            flow = np.zeros((*before.shape, 2), np.float32)
+            flow: Array = np.zeros((*before.shape, 2), np.float32)
             if self.method == "dis":
                 flow = cv2.DISOpticalFlow.create(cv2.DISOpticalFlow_PRESET_ULTRAFAST).calc(
                     before, after, flow

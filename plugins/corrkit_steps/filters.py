@@ -26,12 +26,11 @@ def _moving_mean(values: Array, weights: Array, balanced: bool) -> Array:
             if not 0 <= partner < count:
                 continue
             for i in range(width):
-                both = values[u, i] + values[partner, i]
-                known = both - both == 0
+                known = np.isfinite(values[u, i] + values[partner, i])
                 means[t, i] += weight * values[u, i] if known else zero
                 mass[i] += weight if known else zero
         for i in range(width):
-            means[t, i] = means[t, i] / mass[i] + (values[t, i] - values[t, i])
+            means[t, i] = means[t, i] / mass[i] if np.isfinite(values[t, i]) else np.nan
     return means
 
 

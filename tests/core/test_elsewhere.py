@@ -83,7 +83,7 @@ def test_a_cluster_agrees_with_threads(recordings, on_threads, cluster, tmp_path
 
 def test_a_worker_that_lacks_a_plugin_is_named(recordings, cluster, tmp_path, monkeypatch):
     (tmp_path / "rare_plugin.py").write_text(
-        "import corrkit\nclass Rare(corrkit.CorrespondenceMeasure):\n    def score(self, x, y): return 0.0\n"
+        "import corrkit\nclass Rare(corrkit.CorrespondenceMeasure):\n    def score(*_): ...\n"
     )
     monkeypatch.syspath_prepend(tmp_path)
     recipe = {"extends": "localize", "measure": __import__("rare_plugin").Rare()}
