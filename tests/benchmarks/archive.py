@@ -106,7 +106,7 @@ def kills(video, work):
     first, again = (cost_of(*command("calm")) for _ in range(2))
     expected, chance, landed = results(work / "calm"), random.Random(0), 0
     print(
-        f"Undisturbed {first.wall:.1f} s; repeated {again.wall:.2f} s, {again.wall / first.wall:.1%}"
+        f"Calm {first.wall:.1f} s; repeated {again.wall:.2f} s, {again.wall / first.wall:.1%}"
     )
     equal = []
     while landed < 20:
@@ -128,7 +128,7 @@ def kills(video, work):
         cost = cost_of(*command("lost"), "--scheduler", client.scheduler.address)
         left = len(client.nthreads())
     print(
-        f"Cluster, {left} of 2 workers left: status {cost.status}, equal {same(work / 'lost', expected)}"
+        f"{left} of 2 workers left: status {cost.status}, equal {same(work / 'lost', expected)}"
     )
 
 
@@ -158,7 +158,7 @@ def many(_, work):
         status = process.wait()
     causes = [answer["error"].partition(": ")[2] for answer in answers if "error" in answer]
     print(
-        f"{len(answers) - len(causes)} answers and {len(causes)} causes {set(causes)}; status {int(status)}"
+        f"{len(answers) - len(causes)} answers, {len(causes)} of {set(causes)}; status {int(status)}"
     )
     print(f"{time.perf_counter() - began:.0f} s; all processes after 100, 500 and 990: {sizes} MB")
 

@@ -30,12 +30,19 @@ def drifting(rng, count):
     return steps.cumsum(axis=0) + rng.normal(size=(count, 2))
 
 
+def beating(rng, count):
+    """Spikes at a nearly steady rate, within a tenth of every other such stream's."""
+    phase = rng.random() + (rng.uniform(0.9, 1.1) / 20 * rng.normal(1, 0.1, count)).cumsum()
+    return np.exp(4 * np.cos(2 * np.pi * phase) - 4)[:, None] + rng.normal(0, 0.05, (count, 2))
+
+
 KINDS = {
     "AR(1), 0": autoregressive(0),
     "AR(1), 0.5": autoregressive(0.5),
     "AR(1), 0.95": autoregressive(0.95),
     "bursty": bursty,
     "drifting": drifting,
+    "beating": beating,
 }
 
 
@@ -52,10 +59,12 @@ def main():
     parser.add_argument("--frames", type=int, nargs="+", default=[120, 1500])
     parser.add_argument("--window", type=int, default=50)
     parser.add_argument("--max-lag", type=int, default=5)
+    parser.add_argument("--kinds", nargs="+", choices=KINDS, default=list(KINDS))
     parser.add_argument("--no-peer", action="store_true")
     given = parser.parse_args()
     print("streams      frames  rejected  untestable  hyppo (lag 0, first 300 frames)")
-    for name, make in KINDS.items():
+    for name in given.kinds:
+        make = KINDS[name]
         for count in given.frames:
             rng, rows = np.random.default_rng(count), []
             for _ in range(given.pairs):
