@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import itertools
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
-import xarray as xr
 from pydantic import Field, field_validator, model_validator
 
 import corrkit
@@ -123,24 +121,10 @@ def _listed(job: Job, number: int) -> Region:
     return x0, y0, x1, y1
 
 
-class _Delayed(Signal):
-    """A WAV file's sound, put back at the time when the original began."""
-
-    def __init__(self, sound: Signal, start: float) -> None:
-        self._sound, self.rate = sound, sound.rate
-        self.start, self.stop = start, start + sound.stop
-
-    def read(self, start: float, stop: float) -> xr.DataArray:
-        return xr.concat(list(self.pieces(start, stop)), "time")
-
-    def pieces(self, start: float, stop: float) -> Iterator[xr.DataArray]:
-        for piece in self._sound.pieces(start - self.start, stop - self.start):
-            yield piece.assign_coords(time=piece["time"] + self.start)
-
-
 def _write_video(job: Job, sound_start: float) -> None:
     chain, video = job.recipe.x, corrkit.modality("video")
     shown = (chain.modality or video).model_copy(update={"color": True, "size": _VIDEO_SIZE})
     frames = job.open(Chain(modality=shown, source=chain.source)).pieces(-np.inf, np.inf)
-    voice = corrkit.modality("audio").open(str(job.folder / "enhanced.wav"))
-    video.save(job.folder / "enhanced.mp4", frames, _Delayed(voice, sound_start))
+    # A WAV file has no start time: put its sound back where the original began.
+    delayed = corrkit.modality("restarted", modality="audio", start=sound_start)
+    video.save(job.folder / "enhanced.mp4", frames, delayed.open(str(job.folder / "enhanced.wav")))
