@@ -17,7 +17,6 @@ from corrkit_enhance.voices import voice_mask
 Region = tuple[float, float, float, float]
 
 _FEWEST_FRAMES = 12
-_CLEAR = 5.0  # deviations of chance, whose upper tail is long
 
 
 def _within(stream: xr.DataArray, region: Region) -> list[slice]:
@@ -107,11 +106,12 @@ class FixedFilter:
         stretches = np.split(times, np.flatnonzero(np.diff(times) > 1.5 * job.clock.step) + 1)
         sound = np.concatenate([y.sel(time=slice(some[0], some[-1])) for some in stretches])
         sides = (np.reshape(side, (len(video), 1, -1)) for side in (video.to_numpy(), sound))
-        self._state = job.recipe.measure.calibrate(*sides)
-        if "y_weights" not in self._state:
+        state = job.recipe.measure.calibrate(*sides)
+        if "y_weights" not in state:
             raise UsageError("the method 'filter' needs the measure mi_projection")
+        self._fitted: Any = job.recipe.measure.with_state(state)
         self._hertz = y["feature"].to_numpy()
-        self._gains = fisher_filter(np.linalg.norm(self._state["y_weights"][0], axis=1), beta)
+        self._gains = fisher_filter(np.linalg.norm(state["y_weights"][0], axis=1), beta)
 
     def __call__(self, sound: Spectrogram, span: tuple[float, float]) -> Array:
         hertz = np.arange(sound.power.shape[1]) * sound.bin_hz
@@ -119,8 +119,8 @@ class FixedFilter:
 
     def report(self) -> tuple[str, dict[str, Any], list[Chart]]:
         """A sentence, the keys of the JSON line, and charts."""
-        information, chance = (float(self._state[key][0]) for key in ("information", "chance"))
-        found = information > max(_CLEAR * chance, 1e-6)
+        information = float(self._fitted.state["information"][0])
+        found = bool(self._fitted.beats_chance()[0])
         sentence = (
             f"The sound is filtered by weights that carry {information:.3f} nats on held-out "
             f"frames{'' if found else ', which may be chance'}."

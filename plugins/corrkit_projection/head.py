@@ -16,7 +16,6 @@ from corrkit_projection.measure import MiProjection
 
 _SHORTEST = 2.0  # seconds
 _CACHED_FRAMES = 4000
-_CLEAR = 5.0  # deviations of chance, whose upper tail is long
 _BLUR = 0.015  # of the picture's longer side, before the peak is taken
 
 
@@ -71,8 +70,7 @@ class Attribute(Head):
         learnt = f"weights_on_{'pixels' if self.pixels else 'flow'}"
         _draw(job, {"frame": frame, **changes, learnt: weights})
 
-        information = float(state["information"])
-        found = bool(information > max(_CLEAR * state["chance"], 1e-6))
+        information, found = float(state["information"]), bool(fitted.beats_chance()[0])
         values: dict[str, Any] = {"found": found, "information": information, "peak": peak}
         place = f"The weights peak at x {peak[0]:.2f}, y {peak[1]:.2f}"
         verdict = "and carry" if found else "but may be chance: they carry only"

@@ -18,6 +18,7 @@ from corrkit_projection.perceptron import Perceptron
 
 _LAYERS = "weights", "bias", "output"
 _FOLD_FRAMES = 4
+_CLEAR = 5.0  # deviations of chance, whose upper tail is long
 
 
 class MiProjection(CorrespondenceMeasure):
@@ -98,6 +99,11 @@ class MiProjection(CorrespondenceMeasure):
         sides = zip("xy", corrkit.align(x, y), strict=True)
         u, v = (self._outputs(n, _flat(side).swapaxes(0, 1)).swapaxes(0, 1) for n, side in sides)
         return u, v
+
+    def beats_chance(self) -> Array:
+        """For each cell, whether the fitted maps' held-out information is clearly above chance."""
+        state = self._fitted()
+        return np.asarray(state["information"] > np.maximum(_CLEAR * state["chance"], 1e-6))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the parameters and the fitted maps as a new NumPy ``.npz`` file."""
