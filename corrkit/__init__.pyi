@@ -11,7 +11,6 @@ from .clock import Clock as Clock
 from .clock import Span as Span
 from .clock import frames as frames
 from .clock import seconds as seconds
-from .compiled import aligned as aligned
 from .compiled import jit as jit
 from .errors import CorrkitError as CorrkitError
 from .errors import InputError as InputError
