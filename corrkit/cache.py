@@ -13,7 +13,6 @@ import re
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import platformdirs
@@ -22,6 +21,7 @@ import zarr
 
 from corrkit import engine
 from corrkit.clock import Clock
+from corrkit.errors import UsageError
 from corrkit.interfaces.component import Array, State
 from corrkit.sources import absolute, is_url, locate
 from corrkit.streams import Rows, block_rows, joined, lazy_stream, like
@@ -35,6 +35,15 @@ _DEFAULT_LIMIT_GB = 20.0
 def cache_folder() -> str:
     """``$CORRKIT_CACHE``, or else corrkit's folder in the user's cache."""
     return os.environ.get("CORRKIT_CACHE") or platformdirs.user_cache_dir("corrkit")
+
+
+def byte_limit() -> float:
+    """The size beyond which the cache is trimmed."""
+    given = os.environ.get("CORRKIT_CACHE_GB") or _DEFAULT_LIMIT_GB
+    try:
+        return float(given) * 1e9
+    except ValueError:
+        raise UsageError(f"CORRKIT_CACHE_GB must be a number, not {given!r}") from None
 
 
 @dataclass(frozen=True)
@@ -62,6 +71,7 @@ class Cache:
 
     def checkpoint(self, key: str, name: str, task: engine.Task[State]) -> engine.Task[State]:
         """A task that returns the stored result of `task`, or runs it and stores that."""
+        self._touch(key)
         return functools.partial(self._fetch, key, name, task, slice(None))
 
     def entries(self) -> list[tuple[float, int, str]]:
@@ -81,8 +91,7 @@ class Cache:
     def trim(self) -> None:
         """Drop the least recently used entries beyond ``$CORRKIT_CACHE_GB``."""
         entries = self.entries()
-        limit = float(os.environ.get("CORRKIT_CACHE_GB") or _DEFAULT_LIMIT_GB) * 1e9
-        excess = sum(size for _, size, _ in entries) - limit
+        excess = sum(size for _, size, _ in entries) - byte_limit()
         for used, size, path in entries:
             if excess > 0 and time.time() - used > _IN_USE:
                 self._remove(path)
@@ -132,11 +141,8 @@ class Cache:
         with contextlib.suppress(FileNotFoundError):
             names = filesystem.cat_file(marker).decode().split("\n")
             if names.pop() == "whole":
-                stores = {n: self._path(key, f"{name}/{n}") for n in names}
-                arrays = {n: _open(store)[rows] for n, store in stores.items()}
-                # zarr reads a chunk that has just been removed as zeros, and says nothing.
-                if self._has(key, name):
-                    return arrays
+                stores = [self._path(key, f"{name}/{label}") for label in names]
+                return {n: _read(store, rows) for n, store in zip(names, stores, strict=True)}
         arrays = compute()
         self._store(key, name, arrays)
         return {n: array[rows] for n, array in arrays.items()}
@@ -158,8 +164,15 @@ class Cache:
         filesystem.pipe_file(marker, "\n".join([*arrays, "whole"]).encode())
 
 
-def _open(store: str) -> Any:
-    return zarr.open_array(store, mode="r", zarr_format=3)
+def _read(store: str, rows: slice) -> Array:
+    array = zarr.open_array(store, mode="r", zarr_format=3)
+    values = np.asarray(array[rows])
+    # zarr reads a chunk that has been removed as zeros, and says nothing.
+    filesystem, path = locate(store)
+    first, stop, _ = rows.indices(array.shape[0])
+    for chunk in range(first // array.chunks[0], (stop - 1) // array.chunks[0] + 1):
+        filesystem.info(f"{path}/c/{chunk}{'/0' * (array.ndim - 1)}")
+    return values
 
 
 def _name(rows: slice) -> str:

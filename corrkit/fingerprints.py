@@ -9,7 +9,6 @@ import sys
 from collections.abc import Iterator
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from types import FunctionType
 from typing import Any
 
 from pydantic import BaseModel
@@ -60,7 +59,8 @@ def components_in(value: Any) -> Iterator[Component]:
 
 
 @functools.cache
-def _package_digest(name: str) -> str:
+def _package_digest(name: str, _loaded: object = None) -> str:
+    """Of a package's files. A class in `_loaded` has them read again once it is reloaded."""
     module = sys.modules[name]
     folders = [Path(folder) for folder in getattr(module, "__path__", ())]
     files = sorted(file for folder in folders for file in folder.rglob("*.py"))
@@ -71,16 +71,18 @@ def _package_digest(name: str) -> str:
 def _code_digest(cls: type) -> str:
     package = cls.__module__.partition(".")[0]
     if package != "__main__" and "<locals>" not in cls.__qualname__ and package in sys.modules:
-        return _package_digest(package)
+        return _package_digest(package, cls)
     import cloudpickle
 
-    # A class from a notebook has no file; its methods carry their code and what they refer to.
-    methods = [v for base in cls.__mro__ for v in vars(base).values() if _defined_beside(v, cls)]
-    return hashlib.sha256(cloudpickle.dumps(methods)).hexdigest()
-
-
-def _defined_beside(value: Any, cls: type) -> bool:
-    return isinstance(value, FunctionType) and value.__module__ == cls.__module__
+    # A class from a notebook has no file; its members carry their code and what they refer to.
+    bases = [base for base in cls.__mro__ if base.__module__ == cls.__module__]
+    members = [
+        member.func if isinstance(member, functools.cached_property) else member
+        for base in bases
+        for name, member in vars(base).items()
+        if not name.startswith(("__", "model_", "_abc_"))
+    ]
+    return hashlib.sha256(cloudpickle.dumps(members)).hexdigest()
 
 
 def code_of(*values: Any) -> list[Any]:

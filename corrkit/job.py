@@ -92,6 +92,12 @@ class Job:
         signals = self.open(recipe.x), self.open(recipe.y)
         return common_clock(*signals, recipe.rate, recipe.max_rate, (x_phase, y_phase))
 
+    def require(self, seconds: float) -> None:
+        """Refuse a recording shorter than this."""
+        if (length := len(self.clock) * self.clock.step) < seconds:
+            needed = f"{length:.2f} s, and {seconds:g} s is needed"
+            raise InputError(f"the recording is too short: {needed}")
+
     def stream(self, chain: Chain) -> xr.DataArray:
         """The lazy stream of any chain. What its first step makes of the signal is cached."""
         first, rest = split_chain(chain.steps)

@@ -44,6 +44,9 @@ def shown(source: str) -> str:
     """A source as it may be written down: a URL loses its password and its signed query."""
     if not is_url(source):
         return source
+    if "::" in source.partition("://")[0]:  # a chain, such as simplecache::https://...
+        wrapper, _, inner = source.partition("::")
+        return f"{wrapper}::{shown(inner)}"
     parts = urlsplit(source)
     query = "" if parts.scheme in ("http", "https") else parts.query
     return parts._replace(netloc=parts.netloc.rpartition("@")[2], query=query).geturl()
@@ -114,11 +117,29 @@ def recordings_in(source: str, suffixes: Collection[str], leave_out: str) -> lis
     if web or suffix_of(source) in suffixes or not filesystem.isdir(root):
         return [source]
     found, skipped = [], locate(leave_out)[1].rstrip("/")
-    for folder, folders, files in filesystem.walk(root):
+    for folder, folders, files in filesystem.walk(root) if is_url(source) else _walk(root):
         inner = folder[len(root.rstrip("/")) :].strip("/")
         named = [name for name in (*files, *folders) if suffix_of(name) in suffixes]
+        if ".corrkit" in folders or folder.rstrip("/") == skipped:
+            named = [name for name in named if name != "summary.csv"]
         ours = ".corrkit-files" in files or (folder.rstrip("/") == skipped and inner)
         if not ours:
             found += [posixpath.join(source, inner, name) for name in named if name[0] != "."]
         folders[:] = [name for name in folders if name[0] != "." and name not in named and not ours]
     return sorted(found) or [source]
+
+
+def _walk(root: str) -> Iterator[tuple[str, list[str], list[str]]]:
+    """Follow links, each folder once, and never pass over a folder in silence."""
+
+    def refuse(error: OSError) -> None:
+        raise InputError(f"cannot list {error.filename}: {error.strerror}")
+
+    seen = set()
+    for folder, folders, files in os.walk(root, onerror=refuse, followlinks=True):
+        if (real := os.path.realpath(folder)) in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders.sort()
+        yield folder, folders, files

@@ -74,7 +74,7 @@ class Folder:
         try:
             summary: Summary = json.loads(filesystem.cat_file(f"{path}/{SUMMARY}"))
             whole = all(filesystem.exists(f"{path}/{name}") for name in summary["corrkit"]["files"])
-        except (OSError, ValueError, KeyError, TypeError):
+        except Exception:  # absent, unreachable, or not corrkit's
             return None
         return summary if whole else None
 

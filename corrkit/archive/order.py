@@ -68,15 +68,18 @@ class Order:
             orders.append(cls(recipe, given, source, Folder(out, name), cache, code))
         return orders
 
+    @property
+    def _sources(self) -> list[str]:
+        return [self.source, *(chain.source for chain in self.recipe.chains if chain.source)]
+
     def finished(self) -> Summary | None:
         """The earlier result, if it is whole and nothing that it rests on has changed."""
         summary = self.folder.summary()
         if summary is None or "error" in summary or summary["corrkit"]["code"] != self.code:
             return None
         stamps: dict[str, str] = summary["corrkit"]["stamps"]
-        signed = [self.source, *(chain.source for chain in self.recipe.chains if chain.source)]
-        real = {sources.shown(source): source for source in signed}
-        with contextlib.suppress(CorrkitError, OSError):
+        real = {sources.shown(source): source for source in self._sources}
+        with contextlib.suppress(Exception):  # the analysis will meet it again, and name it
             now = {name: digest(sources.stamp(real.get(name, name))) for name in stamps}
             return summary if now == stamps else None
         return None
@@ -93,7 +96,9 @@ class Order:
     def failed(self, error: BaseException) -> Summary:
         """Note a failure, unless that would destroy an earlier result."""
         shown = sources.shown(self.given)
-        cause = cause_of(error).replace(self.source, sources.shown(self.source))
+        cause = cause_of(error)
+        for source in self._sources:
+            cause = cause.replace(source, sources.shown(source))
         details = {"files": [], "lost_worker": isinstance(error, BrokenExecutor)}
         summary = self._summary({"error": f"{shown}: {cause}"}, details)
         with contextlib.suppress(Exception), locked(self.folder.out, self.folder.name):

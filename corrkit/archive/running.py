@@ -17,7 +17,7 @@ from corrkit.archive import tables
 from corrkit.archive.folder import Summary
 from corrkit.archive.order import Order
 from corrkit.archive.workers import Workers, carry_out_alone, current_client, is_local, started
-from corrkit.cache import Cache
+from corrkit.cache import Cache, byte_limit
 from corrkit.errors import InputError, UsageError
 from corrkit.recipes.loading import RecipeSource, load_recipes
 from corrkit.recipes.model import Chain, Recipe
@@ -59,9 +59,12 @@ class Archive:
         # A cluster's workers share the output folder, and perhaps nothing else.
         shared = None if is_local(self.scheduler) else f"{self.out}/.corrkit"
         self.cache = Cache.at(cache or shared)
+        byte_limit()  # a wrong one is refused before the work, not in the middle of it
         tables.check_destination(self.out)
         given = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
         self.orders: list[Order] = []
+        self.reused = 0
+        """How many results an earlier run had finished."""
         for recipe in self.recipes:
             wanted = recipe.x.modality.name if recipe.x.modality else None
             entries = [e for e in installed().entries("modality") if wanted in (None, e.name)]
@@ -98,6 +101,7 @@ class Archive:
         waiting = []
         for order in self.orders:
             if summary := order.finished():
+                self.reused += 1
                 yield order, summary
             else:
                 waiting.append(order)

@@ -67,14 +67,14 @@ def inflation(table: Array, drawn_from: Array) -> float:
     return max(1.0, float(np.sqrt(together / apart))) if apart > 0 else 1.0
 
 
-def memory(table: Array) -> float:
-    """The number of shifts over which the scores (pieces, shifts, cells) stay alike."""
+def likeness(table: Array) -> tuple[float, float]:
+    """Over how many shifts scores (pieces, shifts, cells) stay alike, and how nearly they recur."""
     shifts = table.shape[1]
     cells = np.linspace(0, table.shape[2] - 1, min(64, table.shape[2])).astype(int)
     power = (np.abs(np.fft.rfft(table[:, :, cells], axis=1)) ** 2).sum(axis=(0, 2))
     if not power.any():
-        return 1.0
-    likeness = np.fft.irfft(power, shifts)[: shifts // 2 + 1]
-    likeness /= likeness[0]
-    first_unlike = int(np.argmax(likeness <= 0)) or len(likeness)
-    return float(2 * likeness[:first_unlike].sum() - 1)
+        return 1.0, 0.0
+    alike = np.fft.irfft(power, shifts)[: shifts // 2 + 1]
+    alike /= alike[0]
+    first_unlike = int(np.argmax(alike <= 0)) or len(alike)
+    return float(2 * alike[:first_unlike].sum() - 1), float(alike[first_unlike:].max(initial=0))

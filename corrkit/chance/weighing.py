@@ -27,6 +27,8 @@ Counted = tuple[Array, Array]
 _SENSITIVE = {"name": "hsic", "bandwidth": "recording", "unbiased": True}
 _SHORTEST = 40  # frames
 _FEWEST_INDEPENDENT_SHIFTS = 5
+_PERIODIC, _PERIODIC_WINDOWS = 0.5, 8  # scores that recur so nearly need this many windows
+_SHOULDER = 0.65  # of a peak's height: where its fit ends
 _ENOUGH_PIECES = 3
 _DRAWS_PER_LEVEL = 3  # distinct surrogates for a level of 1: so 60 for a level of 0.05
 _ALIKE = 8  # surrogates fewer shifts apart than this count as one
@@ -162,7 +164,7 @@ def _weigh(
         p_value=None if untestable else float(f"{p_values(by_lag.max()):.3g}"),
         untestable=untestable,
         search=search,
-        lag=(best + peak_offset(by_lag, best) - max_lag) * step,
+        lag=(best + _centre_of_peak(by_lag, best) - max_lag) * step,
         lag_frames=best - max_lag,
         score=label((scanned.sums.sum(axis=0) / windows)[lags] + scanned.chance, lag=lag_times),
         z=label((tables[0][0].sum(axis=0) / windows)[lags], lag=lag_times),
@@ -181,6 +183,19 @@ def _best_lag(by_lag: Array) -> int:
     return int(tied[np.abs(tied - len(by_lag) // 2).argmin()])
 
 
+def _centre_of_peak(curve: Array, top: int) -> float:
+    """As `peak_offset`, but a broad peak is fitted as a whole, since its very top is mostly noise."""
+    reach, high = 1, curve >= _SHOULDER * curve[top]
+    while reach < min(top, len(curve) - 1 - top) and (high[top - reach] and high[top + reach]):
+        reach += 1
+    if reach == 1:
+        return peak_offset(curve, top)
+    bend, slope, _ = np.polyfit(
+        np.arange(-reach, reach + 1), curve[top - reach : top + reach + 1], 2
+    )
+    return float(np.clip(-slope / (2 * bend), -1, 1)) if bend < 0 else 0.0
+
+
 def peak_offset(curve: Array, top: int) -> float:
     """Where a parabola through a peak and its neighbours has its top, in steps from `top`."""
     if not 0 < top < len(curve) - 1:
@@ -193,6 +208,9 @@ def peak_offset(curve: Array, top: int) -> float:
 def _why_untestable(plan: Plan, table: Array) -> str | None:
     if plan.frames < _SHORTEST:
         return "the recording is too short to test"
-    if plan.frames / surrogates.memory(table) < _FEWEST_INDEPENDENT_SHIFTS:
+    memory, recurrence = surrogates.likeness(table)
+    if plan.frames / memory < _FEWEST_INDEPENDENT_SHIFTS:
         return "the recording is too short to test, for signals that change so slowly"
+    if recurrence > _PERIODIC and len(plan.starts) < _PERIODIC_WINDOWS:
+        return "the recording is too short to test, for signals that repeat so regularly"
     return None

@@ -46,9 +46,9 @@ def analyse(
             else:
                 _tell(result, alone=count == 1)
     if count > 1 and not options.json:
-        say(
-            f"{count - failed} analysed, {failed} failed. See {options.out.rstrip('/')}/report.html"
-        )
+        earlier = f" ({archive.reused} by an earlier run)" if archive.reused else ""
+        report = f"{options.out.rstrip('/')}/report.html"
+        say(f"{count - failed} analysed{earlier}, {failed} failed. See {report}")
     if failed:
         raise typer.Exit(1)
 

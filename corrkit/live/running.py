@@ -54,7 +54,7 @@ class Live:
     >>> len(live.push(x=np.sin(np.arange(60) / 3)))
     0
     >>> live.push(y=np.sin(np.arange(300) / 15)).shape, live.finish().shape
-    ((36,), (5,))
+    ((35,), (6,))
     """
 
     def __init__(

@@ -37,10 +37,7 @@ class Localize(Head):
     )
 
     def answer(self, job: Job) -> Answer:
-        if (length := len(job.clock) * job.clock.step) < _SHORTEST:
-            raise InputError(
-                f"the recording is too short: {length:.2f} s, and {_SHORTEST:g} s is needed"
-            )
+        job.require(_SHORTEST)
         if job.x.dims[1:-1] != ("y", "x") or job.y.ndim != 2:
             raise InputError(
                 "localize needs a grid of cells (y, x) as its x, and no cells in its y"
@@ -148,6 +145,10 @@ def _sentence(evidence: Evidence, peak: list[float], sources: list[Source]) -> s
     if evidence.untestable:
         return f"The best match is at {place}, but {evidence.untestable}."
     if not evidence.found:
-        return f"No visible source goes with the sound (p = {evidence.p_value:.2g})."
+        searched = f"{1000 * float(evidence.by_lag['lag'].max()):.0f} ms"
+        return (
+            f"No visible source goes with the sound (p = {evidence.p_value:.2g}). "
+            f"If it may be more than {searched} out of sync, try corrkit sync."
+        )
     others = f" There are {len(sources)} sources in all." if sources[1:] else ""
     return f"The sound comes from {place}; p = {evidence.p_value:.2g}.{others}"

@@ -12,6 +12,8 @@ import av
 
 from corrkit import InputError, is_url, open_source
 
+ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__[:3] == "18." else {}
+"""PyAV 18 refuses a file whose tags are not UTF-8 unless told not to; later ones take it."""
 _TAIL = 10.0  # seconds before the declared end at which the search for the last packet begins
 _BACK_OFF = 0.0, 2.0, 10.0, 60.0  # seconds; in MPEG-TS a seek may land after its target
 
@@ -26,7 +28,7 @@ def opened(source: str) -> Iterator[Any]:
             file = str(Path(source).absolute())
         options = {"protocol_whitelist": "none" if is_url(source) else "file"}
         try:
-            container = av.open(file, metadata_errors="replace", container_options=options)
+            container = av.open(file, container_options=options, **ANY_TAGS)
         except (av.InvalidDataError, av.EOFError):
             raise InputError(_why_unreadable(source)) from None
         except av.FFmpegError as error:

@@ -18,7 +18,7 @@ import numpy as np
 
 from corrkit import Array, InputError, UsageError, is_url
 from corrkit_media.audio import Audio, Samples
-from corrkit_media.container import Track
+from corrkit_media.container import ANY_TAGS, Track
 from corrkit_media.video import Display, Video, usual_rate
 
 _RATE_FRAMES = 16
@@ -83,7 +83,7 @@ class Source:
                     file,
                     format=self.format,
                     container_options=options | self.options,
-                    metadata_errors="replace",
+                    **ANY_TAGS,
                 )
             except (av.InvalidDataError, av.EOFError):
                 raise InputError(f"not a media stream; {_STREAMABLE}") from None

@@ -26,7 +26,7 @@ def _moving_mean(values: Array, weights: Array, balanced: bool) -> Array:
             if not 0 <= partner < count:
                 continue
             for i in range(width):
-                known = np.isfinite(values[u, i] + values[partner, i])
+                known = np.isfinite(values[u, i]) & np.isfinite(values[partner, i])
                 means[t, i] += weight * values[u, i] if known else zero
                 mass[i] += weight if known else zero
         for i in range(width):

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from pydantic import Field
 
-from corrkit import Answer, Chart, Evidence, Head, InputError, Job
+from corrkit import Answer, Chart, Evidence, Head, Job
 from corrkit_sync.drift import Drift, find_drift
 
 _SHORTEST = 1.0  # seconds
@@ -26,10 +26,7 @@ class Sync(Head):
     )
 
     def answer(self, job: Job) -> Answer:
-        if (length := len(job.clock) * job.clock.step) < _SHORTEST:
-            raise InputError(
-                f"the recording is too short: {length:.2f} s, and {_SHORTEST:g} s is needed"
-            )
+        job.require(_SHORTEST)
         evidence = job.evidence()
         measured = find_drift(evidence.by_time) if evidence.found else None
         drift = measured if measured and measured.slope else Drift(evidence.lag, 0.0, 0.0)

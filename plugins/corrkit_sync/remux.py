@@ -10,9 +10,11 @@ from typing import Any
 
 import av
 
-from corrkit import InputError, open_source
+from corrkit import InputError, open_source, suffix_of
 from corrkit_sync.drift import Drift
 
+# PyAV 18 refuses a file whose tags are not UTF-8 unless told not to.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__[:3] == "18." else {}
 _KEEP_OFFSETS = {".m4v", ".mkv", ".mov", ".mp4", ".ts", ".webm"}
 _FINE_TICKS = "90000"
 
@@ -24,7 +26,7 @@ def write_corrected(picture: str, sound: str, drift: Drift, folder: Path) -> str
 
     Drift is taken out of the picture's timestamps, as a sound cannot be stretched by its own.
     """
-    suffix = Path(picture.partition("?")[0] if "://" in picture else picture).suffix.lower()
+    suffix = suffix_of(picture)
     suffixes = [suffix, ".mkv"] if suffix in _KEEP_OFFSETS and suffix != ".mkv" else [".mkv"]
     cause: Exception | None = None
     for target in (folder / f"fixed{each}" for each in suffixes):
@@ -55,7 +57,7 @@ def _copy(picture: str, sound: str, drift: Drift, target: Path) -> None:
         flows = []
         for source, kinds, retiming in sides:
             file: Any = stack.enter_context(open_source(source))
-            container = stack.enter_context(av.open(file, "r", metadata_errors="replace"))
+            container = stack.enter_context(av.open(file, "r", **_ANY_TAGS))
             copies = {
                 s.index: _like(out, s)
                 for s in container.streams

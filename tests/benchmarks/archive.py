@@ -105,9 +105,7 @@ def kills(video, work):
 
     first, again = (cost_of(*command("calm")) for _ in range(2))
     expected, chance, landed = results(work / "calm"), random.Random(0), 0
-    print(
-        f"Calm {first.wall:.1f} s; repeated {again.wall:.2f} s, {again.wall / first.wall:.1%}"
-    )
+    print(f"Calm {first.wall:.1f} s; repeated {again.wall:.2f} s, {again.wall / first.wall:.1%}")
     equal = []
     while landed < 20:
         name = f"killed{len(equal)}"
@@ -127,9 +125,7 @@ def kills(video, work):
         threading.Timer(0.5 * first.wall, processes[0].kill).start()
         cost = cost_of(*command("lost"), "--scheduler", client.scheduler.address)
         left = len(client.nthreads())
-    print(
-        f"{left} of 2 workers left: status {cost.status}, equal {same(work / 'lost', expected)}"
-    )
+    print(f"{left} of 2 workers left: status {cost.status}, equal {same(work / 'lost', expected)}")
 
 
 def many(_, work):

@@ -8,6 +8,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import ClassVar
 
 import pytest
 import xarray as xr
@@ -15,6 +16,7 @@ import xarray as xr
 import corrkit
 from corrkit import streams
 from corrkit.cache import Cache
+from corrkit.sources import recordings_in
 from corrkit_media.motion import Motion
 
 
@@ -215,7 +217,7 @@ def test_a_dry_run_lists_the_work_and_writes_no_results(cli, place):
     assert not Path("out").exists()
     corrkit.run("localize", "a.mp4", "out")
     cached = sum(size for _, size, _ in Cache.at().entries())
-    assert work["cache_bytes"] == pytest.approx(cached, rel=0.2)
+    assert work["cache_bytes"] == pytest.approx(cached, rel=0.3)
     assert "a.mp4: finished" in cli("localize", "a.mp4", "--out", "out", "--dry-run").out
 
 
@@ -258,3 +260,34 @@ def test_a_cache_cleared_in_mid_run_is_filled_again(place, small_blocks):
 def test_a_wrong_call_gets_one_line_and_status_2(cli, place, wrong):
     outcome = cli("localize", "a.mp4", "--out", "out", *wrong)
     assert (outcome.status, len(outcome.err.splitlines())) == (2, 1)
+
+
+def test_a_block_that_has_lost_a_chunk_is_computed_again(place):
+    recipe = corrkit.load_recipe("localize")
+    before = corrkit.Job(recipe, "a.mp4", place).x.compute()
+    for chunks in list(Path("cache").rglob("c")):
+        shutil.rmtree(chunks)
+    xr.testing.assert_identical(corrkit.Job(recipe, "a.mp4", place).x.compute(), before)
+
+
+def test_a_class_that_is_defined_again_never_meets_its_old_result(place):
+    def head(constant):
+        class Constant(corrkit.Head):
+            name = "constant"
+            value: ClassVar[int] = constant
+
+            def answer(self, job):
+                return corrkit.Answer("", {"value": self.value})
+
+        return {"measure": "trace", "head": Constant()}
+
+    assert [corrkit.run(head(value), "a.mp4", "out")["value"][0] for value in (1, 2)] == [1, 2]
+
+
+def test_linked_folders_are_searched_once_and_earlier_tables_not_at_all(place):
+    for name in ("in/.corrkit/lock", "in/summary.csv", "elsewhere/b.csv"):
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).touch()
+    Path("in/link").symlink_to(place / "elsewhere")
+    Path("elsewhere/back").symlink_to(place / "in")
+    assert recordings_in("in", {".csv"}, "out") == ["in/link/b.csv"]

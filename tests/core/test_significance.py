@@ -88,6 +88,11 @@ def test_a_source_that_keeps_moving_is_found_by_the_roving_search(rng):
     assert roving.by_lag.max() > fixed.by_lag.max() + 3
 
 
+def test_a_few_periods_of_two_rhythms_are_too_short_to_test():
+    beats = np.exp(4 * np.cos(np.arange(120) / 3))
+    assert "repeat" in corrkit.significance(beats, beats, max_lag=3).untestable
+
+
 def test_a_clip_too_short_to_test_says_so(rng):
     x = rng.normal(size=30)
     evidence = corrkit.significance(x, x)
