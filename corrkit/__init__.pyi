@@ -43,8 +43,10 @@ from .interfaces.modality import Signal as Signal
 from .interfaces.modality import modality as modality
 from .job import Job as Job
 from .job import modality_for as modality_for
+from .pictures import frame_at as frame_at
 from .pictures import paint as paint
 from .pictures import paint_frames as paint_frames
+from .plotting import plot as plot
 from .recipes.loading import load_recipe as load_recipe
 from .recipes.loading import load_recipes as load_recipes
 from .recipes.model import Chain as Chain

@@ -70,11 +70,11 @@ class Job:
                 raise self._named(error, name) from None
         return name
 
-    def open(self, chain: Chain) -> Signal:
-        """The signal that a chain begins with."""
+    def open(self, chain: Chain, **changes: Any) -> Signal:
+        """The signal that a chain begins with; `changes` are to its modality's parameters."""
         source = self.depends_on(chain.source or self.source)
         try:
-            opener = chain.modality or modality_for(source)
+            opener = (chain.modality or modality_for(source)).model_copy(update=changes)
             key = digest(source, opener.describe())
             if key not in self._signals:
                 self._signals[key] = opener.open(source)

@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from corrkit.interfaces.component import Array
+from corrkit.interfaces.modality import Signal
 
 _STOPS = np.array([(40, 10, 90), (150, 30, 110), (235, 90, 35), (250, 190, 40), (255, 255, 190)])
 _SHADES = np.linspace(0, 1, 256)
@@ -15,6 +16,13 @@ _COLOURS = np.stack([np.interp(_SHADES, np.linspace(0, 1, 5), part) for part in 
 _OPACITY = (0.75 * np.minimum(1, 1.5 * _SHADES))[:, None]
 _ADDED = (_COLOURS * _OPACITY * 256).astype(np.uint16)
 _KEPT = np.repeat((1 - _OPACITY) * 0.85 * 256, 3, axis=1).astype(np.uint16)
+
+
+def frame_at(video: Signal, time: float) -> xr.DataArray:
+    """The one frame (time, ...) shown at about this time, or else the first."""
+    reach = 2 / video.rate
+    frames = video.read(time, time + reach)
+    return (frames if len(frames) else video.read(video.start, video.start + reach))[:1]
 
 
 def _stretch(centres: Array, pixels: int) -> Array:

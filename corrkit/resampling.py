@@ -78,7 +78,7 @@ def _decimate(times: Array, values: Array, clock: Clock, sample_step: float) -> 
     """A windowed sinc over a finer even grid, weighted anew where some of the grid is missing."""
     ratio = clock.step / sample_step
     # A grid that misses the samples is made finer, lest interpolation's images fold back.
-    factor = round(ratio) if abs(ratio - round(ratio)) < 1e-6 else math.ceil(2 * ratio)
+    factor = round(ratio) if abs(ratio - round(ratio)) < 1e-6 else math.ceil(2 * ratio - 1e-6)
     offsets = np.arange(-_REACH * factor, _REACH * factor + 1) / factor
     taps = np.sinc(2 * _CUTOFF * offsets) * np.cos(np.pi * offsets / (2 * _REACH)) ** 2
     first, last = clock.first - _REACH, clock.first + len(clock) - 1 + _REACH

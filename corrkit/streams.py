@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +19,7 @@ from corrkit import engine
 from corrkit.clock import Clock
 from corrkit.errors import InputError
 from corrkit.interfaces.component import Array
+from corrkit.interfaces.modality import Signal
 
 _SAMPLE_BYTES = 64 << 20
 _SAMPLE_FRAMES = 256, 16_384  # least and most
@@ -31,6 +33,8 @@ def as_stream(data: Any, what: str = "the stream") -> xr.DataArray:
     With no dim called ``feature`` a DataArray has one feature, and so has a 1-D array. The index
     of a pandas object is its time, unless it holds whole numbers.
     """
+    if isinstance(data, Signal | str | os.PathLike):
+        raise InputError(f"{what} is no stream yet: corrkit.extract makes one of an opened signal")
     if isinstance(data, xr.Dataset):
         raise InputError(f"{what} is a Dataset; pass one of its variables, {list(data)}")
     if isinstance(data, pd.Series | pd.DataFrame):

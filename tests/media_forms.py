@@ -68,7 +68,7 @@ def _pictures(out, codec, pixels, fps, times, images, prepare):
     fast = (
         {"preset": "veryfast", "g": "30"}
         if codec == "libx264"
-        else {"deadline": "realtime", "b": "600k"}
+        else {"b": "600k"} | ({"deadline": "realtime"} if codec == "libvpx" else {})
     )
     stream = out.add_stream(codec, Fraction(fps).limit_denominator(1001), fast)
     encoder = stream.codec_context

@@ -213,4 +213,6 @@ def run(
     archive = Archive(recipes, inputs, out, scheduler, workers, cache)
     place = {order.given: index for index, order in enumerate(archive.orders)}
     table = pd.DataFrame(sorted(archive.results(), key=lambda result: place[result["input"]]))
-    return table if "error" in table else table.assign(error=None)
+    table = table if "error" in table else table.assign(error=None)
+    last = [column for column in ("error", "answer") if column in table]  # pandas shows the ends
+    return table[[*table.columns.drop(last), *last]]

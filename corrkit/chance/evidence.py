@@ -31,6 +31,8 @@ class Evidence:
     search: Search
     lag: float
     """The best lag, to a fraction of a frame; positive when y is late."""
+    unit: str
+    """Of lags and times: "s", or "frames"."""
     lag_frames: int
     """The same to the nearest frame."""
     score: xr.DataArray
@@ -68,34 +70,14 @@ class Evidence:
     def __repr__(self) -> str:
         verdict = f"{'found' if self.found else 'not found'}, p = {self.p_value}"
         cells = f"{int(self.significant.sum())} of {self.significant.size} cells significant"
-        return f"<Evidence: {self.untestable or verdict}; best lag {self.lag:.4g}; {cells}>"
+        lag = f"best lag {self.lag:.3g} {self.unit}"
+        return f"<Evidence: {self.untestable or verdict}; {lag}; {cells}>"
 
     def plot(self) -> Figure:
         """Draw the score against lag with its threshold, the score over time, and the cells."""
-        from matplotlib import pyplot
+        from corrkit.plotting import plot
 
-        cells = self.best_z.rename("z")
-        panels = 3 if cells.ndim in (1, 2) else 2
-        figure, axes = pyplot.subplots(1, panels, figsize=(4 * panels, 3), layout="constrained")
-        axes[0].plot(self.by_lag["lag"], self.by_lag, marker=".")
-        if self.null.size:
-            threshold = np.quantile(self.null, 1 - self.search.level)
-            axes[0].axhline(
-                threshold, color="grey", linestyle="--", label=f"p = {self.search.level}"
-            )
-            axes[0].legend()
-        axes[0].set(xlabel="lag; positive: y is late", ylabel="best cell's score")
-        axes[1].plot(
-            self.by_time["time"], self.by_time.sel(lag=self.lag, method="nearest"), marker="."
-        )
-        axes[1].set(xlabel="time", ylabel="standard deviations above chance")
-        if cells.ndim == 1:
-            axes[2].bar(cells[cells.dims[0]], cells)
-            axes[2].set(xlabel=cells.dims[0], ylabel="z")
-        elif cells.ndim == 2:
-            cells.plot.pcolormesh(ax=axes[2], yincrease=False)
-        figure.suptitle(repr(self).strip("<>"))
-        return figure
+        return plot(self)
 
     def standardized(self, scores: xr.DataArray, smoothing: Span) -> xr.DataArray:
         """Put `frame_scores` on the scale of `z`, and blur them over time, lazily."""

@@ -165,6 +165,7 @@ def _weigh(
         untestable=untestable,
         search=search,
         lag=(best + _centre_of_peak(by_lag, best) - max_lag) * step,
+        unit="s" if pair.step else "frames",
         lag_frames=best - max_lag,
         score=label((scanned.sums.sum(axis=0) / windows)[lags] + scanned.chance, lag=lag_times),
         z=label((tables[0][0].sum(axis=0) / windows)[lags], lag=lag_times),
@@ -184,7 +185,7 @@ def _best_lag(by_lag: Array) -> int:
 
 
 def _centre_of_peak(curve: Array, top: int) -> float:
-    """As `peak_offset`, but a broad peak is fitted as a whole, since its very top is mostly noise."""
+    """As `peak_offset`, but a broad peak is fitted whole, since its very top is mostly noise."""
     reach, high = 1, curve >= _SHOULDER * curve[top]
     while reach < min(top, len(curve) - 1 - top) and (high[top - reach] and high[top + reach]):
         reach += 1

@@ -38,7 +38,7 @@ def analyse(
         return
     count, failed = len(archive.orders), 0
     with _bars(count, sys.stderr.isatty() and not options.json) as (blocks, one_more):
-        for result in archive.results(blocks):
+        for result in _unless_interrupted(archive.results(blocks), count):
             failed += "error" in result
             one_more()
             if options.json:
@@ -51,6 +51,17 @@ def analyse(
         say(f"{count - failed} analysed{earlier}, {failed} failed. See {report}")
     if failed:
         raise typer.Exit(1)
+
+
+def _unless_interrupted(results: Iterator[Result], count: int) -> Iterator[Result]:
+    done = 0
+    try:
+        for result in results:
+            done += 1
+            yield result
+    except KeyboardInterrupt:
+        say(f"Interrupted after {done} of {count}. Run the same command to go on.", error=True)
+        raise
 
 
 def _tell(result: Result, alone: bool) -> None:

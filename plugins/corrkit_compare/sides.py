@@ -64,6 +64,8 @@ def opened(job: Job, x_own: Options, y_own: Options, both: Options, together: bo
     y = _configured(job, job.recipe.y, "Y", y_own, both)
     if job.depends_on(x.source or job.source) == job.depends_on(y.source or job.source):
         x, y = _parted(job, x, y)
+    if x == y:
+        raise InputError("there is no Y to compare it with; give that as the setting y.source")
     if together:
         x, y = (c.model_copy(update={"modality": Restarted(modality=c.modality)}) for c in (x, y))
     _check_times(job.open(x), job.open(y))

@@ -70,10 +70,7 @@ class Enhance(Head):
 
     def answer(self, job: Job) -> Answer:
         sound = job.open(job.recipe.y)
-        if (length := len(job.clock) * job.clock.step) < _SHORTEST:
-            raise InputError(
-                f"the recording is too short: {length:.2f} s, and {_SHORTEST:g} s is needed"
-            )
+        job.require(_SHORTEST)
         if sound.rate < _LOWEST_RATE:
             raise InputError(
                 f"the sound has {sound.rate:g} samples a second, and a voice needs {_LOWEST_RATE}"
@@ -122,9 +119,8 @@ def _listed(job: Job, number: int) -> Region:
 
 
 def _write_video(job: Job, sound_start: float) -> None:
-    chain, video = job.recipe.x, corrkit.modality("video")
-    shown = (chain.modality or video).model_copy(update={"color": True, "size": _VIDEO_SIZE})
-    frames = job.open(Chain(modality=shown, source=chain.source)).pieces(-np.inf, np.inf)
+    video = corrkit.modality("video")
+    frames = job.open(job.recipe.x, color=True, size=_VIDEO_SIZE).pieces(-np.inf, np.inf)
     # A WAV file has no start time: put its sound back where the original began.
     delayed = corrkit.modality("restarted", modality="audio", start=sound_start)
     video.save(job.folder / "enhanced.mp4", frames, delayed.open(str(job.folder / "enhanced.wav")))

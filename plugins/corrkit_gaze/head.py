@@ -66,12 +66,11 @@ class Gaze(Head):
         return given
 
     def answer(self, job: Job) -> Answer:
-        in_color = corrkit.modality("video", color=True, size=_SHOWN_SIZE)
-        video = job.open(_like_x(job, Chain(modality=in_color)))
+        video = job.open(job.recipe.x, color=True, size=_SHOWN_SIZE)
         fixations = self._fixations(job, video)
         if not (audible := self._audible(job)):
             job = job.changed(y=job.recipe.x)
-        clock, still = job.clock, _frame_near(video, (job.clock.start + job.clock.stop) / 2)
+        clock, still = job.clock, corrkit.frame_at(video, (job.clock.start + job.clock.stop) / 2)
         if len(clock) < 2:
             raise InputError("the recording is too short: it holds a single step between frames")
         frame = blank_map(*still.shape[1:3])
@@ -152,12 +151,6 @@ def _like_x(job: Job, chain: Chain) -> Chain:
         given = opener.model_dump(exclude_unset=True, exclude_none=True)
         opener = x.modality.model_copy(update={key: getattr(opener, key) for key in given})
     return Chain(modality=opener or x.modality, steps=steps, source=x.source)
-
-
-def _frame_near(video: corrkit.Signal, time: float) -> xr.DataArray:
-    reach = 2 / video.rate
-    frames = video.read(time, time + reach)
-    return (frames if len(frames) else video.read(video.start, video.start + reach))[:1]
 
 
 def _shown(

@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw
 from pydantic import Field
 
 import corrkit
-from corrkit import Answer, Array, Chain, Evidence, Head, InputError, Job, Length
+from corrkit import Answer, Array, Evidence, Head, InputError, Job, Length
 from corrkit_localize.sources import Source, Tally, find_sources
 
 _SHORTEST = 1.0  # seconds
@@ -53,7 +53,7 @@ class Localize(Head):
         _write_table(job, sources)
         self._draw(job, overall, peak, sources, tally.best_time(overall))
         if self.overlay:
-            frames = _color_video(job, _SHOWN_SIZE).pieces(-np.inf, np.inf)
+            frames = job.open(job.recipe.x, color=True, size=_SHOWN_SIZE).pieces(-np.inf, np.inf)
             painted = corrkit.paint_frames(frames, maps, tally.usual_best)
             corrkit.modality("video").save(
                 job.folder / "overlay.mp4", painted, job.open(job.recipe.y)
@@ -84,10 +84,7 @@ class Localize(Head):
     def _draw(
         self, job: Job, overall: xr.DataArray, peak: list[float], sources: list[Source], time: float
     ) -> None:
-        video = _color_video(job, _PICTURE_SIZE)
-        frame = next(filter(len, video.pieces(time, time + 2 / video.rate)), None)
-        if frame is None:  # the picture stands still just then
-            frame = video.read(video.start, video.start + 2 / video.rate)
+        frame = corrkit.frame_at(job.open(job.recipe.x, color=True, size=_PICTURE_SIZE), time)
         low = float(overall.median()) if self.raw else 0.0
         heat = (overall - low) / (float(overall.max() - low) or 1.0)
         image = Image.fromarray(corrkit.paint(frame[0].to_numpy(), heat))
@@ -97,20 +94,22 @@ class Localize(Head):
             pen.rectangle(corners, outline="white", width=2)
             pen.text((corners[0] + 4, corners[1] + 2), str(number), "white", font_size=14)
         pen.circle((np.array(peak) * size).tolist(), 5, outline="cyan", width=2)
+        if not sources:
+            words = "Not significant: this map may be chance"
+            pen.text(
+                (6, 4),
+                words,
+                "white",
+                font_size=min(18, size[0] / 22),
+                stroke_width=2,
+                stroke_fill="black",
+            )
         image.save(job.folder / "heatmap.png", compress_level=1)
 
 
 def _favouring_habits(now: xr.Variable, lately: xr.Variable, rows: slice) -> Array:
     """A mouth goes with the sound turn after turn, and a hand only by luck."""
     return np.asarray(now[rows].to_numpy().clip(0) * np.sqrt(lately[rows].to_numpy().clip(0)))
-
-
-def _color_video(job: Job, size: int) -> corrkit.Signal:
-    chain = job.recipe.x
-    video = chain.modality or corrkit.modality("video")
-    return job.open(
-        Chain(modality=video.model_copy(update={"color": True, "size": size}), source=chain.source)
-    )
 
 
 def _peak(overall: xr.DataArray) -> list[float]:

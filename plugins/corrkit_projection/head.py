@@ -30,10 +30,7 @@ class Attribute(Head):
         recipe, measure = job.recipe, job.recipe.measure
         if not isinstance(measure, MiProjection) or "pixels" not in recipe.streams:
             raise UsageError("attribute needs the measure mi_projection and a stream called pixels")
-        if (length := len(job.clock) * job.clock.step) < _SHORTEST:
-            raise InputError(
-                f"the recording is too short: {length:.2f} s, and {_SHORTEST:g} s is needed"
-            )
+        job.require(_SHORTEST)
         chains = recipe.x, recipe.streams["pixels"]
         video, sound = corrkit.align(_stream(job, chains[self.pixels]), _sound(job))
         if video.dims[1:-1] != ("y", "x") or sound.ndim != 2:

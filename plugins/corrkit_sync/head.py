@@ -44,9 +44,8 @@ class Sync(Head):
             from corrkit_sync.remux import write_corrected
 
             picture, sound = (chain.source or job.source for chain in (job.recipe.x, job.recipe.y))
-            sentence += (
-                f" The corrected copy is {write_corrected(picture, sound, drift, job.folder)}."
-            )
+            copy = write_corrected(picture, sound, drift, job.folder)
+            sentence += f" The corrected copy is {copy}, among its results."
         job.save(evidence.to_dataset())
         _plot(evidence, drift, job.folder / "offset.png")
         curve = (

@@ -153,9 +153,7 @@ def many(_, work):
                 sizes.append(sum(member.memory_info().rss for member in family) >> 20)
         status = process.wait()
     causes = [answer["error"].partition(": ")[2] for answer in answers if "error" in answer]
-    print(
-        f"{len(answers) - len(causes)} answers, {len(causes)} of {set(causes)}; status {int(status)}"
-    )
+    print(f"{len(answers) - len(causes)} answers, {len(causes)} of {set(causes)}; exit {status:d}")
     print(f"{time.perf_counter() - began:.0f} s; all processes after 100, 500 and 990: {sizes} MB")
 
 

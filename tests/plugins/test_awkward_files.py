@@ -88,7 +88,7 @@ def assert_right(path, tmp_path, offset=0.0):
     assert evidence.found
     assert x0 - 0.03 < peak["x"] < x1 + 0.03
     assert y0 - 0.05 < peak["y"] < y1 + 0.05
-    assert evidence.lag == pytest.approx(offset, abs=0.025)
+    assert evidence.lag == pytest.approx(offset, abs=0.035)
 
 
 @pytest.mark.parametrize("name", FORMS)

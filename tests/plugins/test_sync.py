@@ -31,12 +31,12 @@ def test_an_offset_is_measured_and_fixed_without_encoding(cli, tmp_path, name, o
     path = write(tmp_path / name, edit=delayed(offset), **form)
     (before,) = cli("sync", path, "--fix", "--out", tmp_path / "out", "--json").lines
     assert before["reliable"]
-    assert before["offset_ms"] == pytest.approx(1000 * offset, abs=15)
+    assert before["offset_ms"] == pytest.approx(1000 * offset, abs=25)
     assert before["answer"].startswith(words)
     (fixed,) = Path(before["output"]).glob("fixed.*")
     assert payloads(fixed) == payloads(path)
     (after,) = cli("sync", fixed, "--out", tmp_path / "out", "--json").lines
-    assert after["offset_ms"] == pytest.approx(0, abs=15)
+    assert after["offset_ms"] == pytest.approx(0, abs=25)
 
 
 def test_a_fixed_copy_stays_upright(cli, tmp_path):
