@@ -4,6 +4,7 @@ The last axis of each array holds *lanes*: independent problems (cells, or windo
 by side so that the innermost loop runs on the processor's vector units.
 """
 
+import itertools
 import math
 from typing import Any
 
@@ -57,42 +58,53 @@ def to_affinity(squared: Array, sharpness: Array, gaussian: bool) -> None:
                 squared[m, c] = math.exp(-squared[m, c] * sharpness[c])
 
 
-def _define_distance_tile(
-    _: Any, frames: Any, n: Any, first: Any, lane: Any, out: Any, row: Any
-) -> Any:
-    """Squared distances from frame n to `_ROWS` frames from `first` on, in `_WIDTH` lanes.
+def _distance_tile(run: int) -> Any:
+    """A kernel for what `_distances` computes, on `run` frames, `_ROWS` rows and `_WIDTH` lanes.
 
-    They go to `out` from `row` on. Spelled out in vectors because the compiler will not keep
-    sums in registers across the features, and the loop is bound by its loads.
+    It is spelled out in vectors because the compiler will not keep sums in registers across the
+    features, and the loop is bound by its loads.
     """
 
-    def generate(context: Any, code: Any, signature: Any, arguments: Any) -> Any:
-        frames_at, n_at, first_at, lane_at, out_at, row_at = arguments
-        vector = ir.VectorType(context.get_data_type(frames.dtype), _WIDTH)
-        source = context.make_array(frames)(context, code, frames_at)
-        target = context.make_array(out)(context, code, out_at)
+    def define(
+        _: Any, frames: Any, n: Any, first: Any, lane: Any, out: Any, row: Any, count: Any
+    ) -> Any:
+        def generate(context: Any, code: Any, signature: Any, arguments: Any) -> Any:
+            frames_at, n_at, first_at, lane_at, out_at, row_at, count_at = arguments
+            vector = ir.VectorType(context.get_data_type(frames.dtype), _WIDTH)
+            source = context.make_array(frames)(context, code, frames_at)
+            target = context.make_array(out)(context, code, out_at)
 
-        def place(kind: Any, array: Any, *index: Any) -> Any:
-            pointer = cgutils.get_item_pointer(context, code, kind, array, [*index, lane_at])
-            return code.bitcast(pointer, vector.as_pointer())
+            def place(kind: Any, array: Any, start: Any, offset: int, *more: Any) -> Any:
+                index = [code.add(start, start.type(offset)), *more, lane_at]
+                pointer = cgutils.get_item_pointer(context, code, kind, array, index)
+                return code.bitcast(pointer, vector.as_pointer())
 
-        rows = [code.add(first_at, first_at.type(k)) for k in range(_ROWS)]
-        sums = [cgutils.alloca_once_value(code, vector(None)) for _ in rows]
-        with cgutils.for_range(code, code.extract_value(source.shape, 1)) as feature:
-            own = code.load(place(frames, source, n_at, feature.index), align=4)
-            for m, total in zip(rows, sums, strict=True):
-                gap = code.fsub(code.load(place(frames, source, m, feature.index), align=4), own)
-                square = code.fmul(gap, gap, flags=["contract"])
-                code.store(code.fadd(code.load(total), square, flags=["contract"]), total)
-        for k, total in enumerate(sums):
-            destination = place(out, target, code.add(row_at, row_at.type(k)))
-            code.store(code.load(total), destination, align=4)
-        return context.get_dummy_value()
+            pairs = itertools.product(range(run), range(_ROWS))
+            sums = {pair: cgutils.alloca_once_value(code, vector(None)) for pair in pairs}
+            with cgutils.for_range(code, code.extract_value(source.shape, 1)) as feature:
+                new, old = (
+                    [
+                        code.load(place(frames, source, at, k, feature.index), align=4)
+                        for k in range(size)
+                    ]
+                    for at, size in ((n_at, run), (first_at, _ROWS + run - 1))
+                )
+                for (i, j), total in sums.items():
+                    gap = code.fsub(old[i + j], new[i])
+                    square = code.fmul(gap, gap, flags=["contract"])
+                    code.store(code.fadd(code.load(total), square, flags=["contract"]), total)
+            for (i, j), total in sums.items():
+                start = code.add(row_at, code.mul(count_at, count_at.type(i)))
+                code.store(code.load(total), place(out, target, start, j), align=4)
+            return context.get_dummy_value()
 
-    return types.void(frames, types.intp, types.intp, types.intp, out, types.intp), generate
+        whole = types.intp
+        return types.void(frames, whole, whole, whole, out, whole, whole), generate
+
+    return intrinsic(define)
 
 
-_distance_tile: Any = intrinsic(_define_distance_tile)
+_tile_of_one, _tile_of_two = _distance_tile(1), _distance_tile(2)
 
 
 @jit
@@ -109,8 +121,12 @@ def _distances(frames: Array, n: int, run: int, first: int, count: int, out: Arr
             j = min(start, count - _ROWS)
             for c in range(0, lanes, _WIDTH):
                 lane = min(c, lanes - _WIDTH)
-                for i in range(run):
-                    _distance_tile(frames, n + i, first + i + j, lane, out, i * count + j)
+                for i in range(0, run, 2):
+                    at, row = first + i + j, i * count + j
+                    if i + 1 < run:
+                        _tile_of_two(frames, n + i, at, lane, out, row, count)
+                    else:
+                        _tile_of_one(frames, n + i, at, lane, out, row, count)
         return
     for i in range(run):
         for j in range(count):
@@ -179,9 +195,15 @@ def subtract_margins(pairs: Array, margins: Array) -> None:
 def _transpose(frame: Array, out: Array) -> None:
     """Copy the first cells of a frame (cells, feature) to `out` (feature, lanes)."""
     features, lanes = out.shape
-    for c in range(lanes):
+    # Four cells at a time write to each row's cache line together.
+    for quad in range(lanes // 4):
+        c = np.uint64(4 * quad)
         for f in range(features):
-            out[f, c] = frame[c, f]
+            for k in range(np.uint64(4)):
+                out[f, c + k] = frame[c + k, f]
+    for cell in range(lanes // 4 * 4, lanes):
+        for f in range(features):
+            out[f, cell] = frame[cell, f]
 
 
 @jit
@@ -263,6 +285,20 @@ def _normalised_totals(rows_a: Array, rows_b: Array, cross: Array, like: Array, 
 
 
 @jit
+def _plain_totals(rows_a: Array, rows_b: Array, cross: Array, out: Array) -> None:
+    size, lanes = cross.shape
+    shared = rows_a.shape[1] == 1
+    for m in range(size):
+        first = rows_a[m, 0]
+        for c in range(lanes):
+            out[0, c] += cross[m, c]
+            out[2, c] += rows_b[m, c]
+            out[3, c] += (first if shared else rows_a[m, c]) * rows_b[m, c]
+    for c in range(lanes):
+        out[1, c] = out[1, 0] if shared and c else rows_a[:, c].sum()
+
+
+@jit
 def _add_products(a: Array, b: Array, out: Array) -> None:
     """Add the sum over rows of a * b to `out` (lanes,); either may have a single lane."""
     one_a, one_b = a.shape[1] == 1, b.shape[1] == 1
@@ -311,10 +347,7 @@ def advance(
             if kinds <= 3:
                 _normalised_totals(rows_a, rows_b, cross, b, out)
                 continue
-            _add_products(ones, cross, out[0])
-            _add_products(ones, rows_a, out[1])
-            _add_products(ones, rows_b, out[2])
-            _add_products(rows_a, rows_b, out[3])
+            _plain_totals(rows_a, rows_b, cross, out)
             if kinds == 8:
                 _exchange(squares_a, slot, first, a, a, old_a, old_a)
                 _exchange(squares_b, slot, first, b, b, old_b, old_b)

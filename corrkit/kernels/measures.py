@@ -20,7 +20,7 @@ from corrkit.interfaces.measure import (
 )
 from corrkit.kernels.matrices import Kernels, WindowRule, mean_squared_distance, sharpness_of
 from corrkit.kernels.rebuilding import SHORT_WINDOW, RebuiltSums
-from corrkit.kernels.sliding import LANES, SlidingSums, Sums
+from corrkit.kernels.sliding import LANES, SlidingSums, Sums, lanes_for
 
 _FOLDS = 16  # the fewest lanes that fill a vector
 _HELD_VALUES = 1 << 24  # embeddings that a scan keeps at once
@@ -165,9 +165,10 @@ class InnerProductMeasure(KernelMeasure):
         if max(x.shape[1], y.shape[1]) < _FOLDS and len(x) > 2 * _FOLDS * window:
             return np.hstack([p._slide_folded(a, b, window) for p, a, b in self._tiles(x, y, 1)])
         x, y = np.require(x, requirements=["C", "W"]), np.require(y, requirements=["C", "W"])
+        lanes = lanes_for(window)
         scores = [
-            part._sliding(a[0], b[0], window).scores(x, y, tile * LANES)[window - 1 :]
-            for tile, (part, a, b) in enumerate(self._tiles(x, y, LANES))
+            part._sliding(a[0], b[0], window).scores(x, y, tile * lanes)[window - 1 :]
+            for tile, (part, a, b) in enumerate(self._tiles(x, y, lanes))
         ]
         return np.concatenate(scores, axis=1, dtype=x.dtype)
 

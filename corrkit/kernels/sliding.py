@@ -16,6 +16,11 @@ LANES = 80
 would send every row to the same few cache sets."""
 
 
+def lanes_for(window: int) -> int:
+    """The cells that slide together: more share the other side's work, but need more cache."""
+    return 144 if window <= 50 else LANES if window <= 200 else 48
+
+
 class Sums(Enum):
     """The totals that a measure needs of kernels K (of x) and L (of y), with row sums k and l.
 

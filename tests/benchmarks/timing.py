@@ -53,7 +53,8 @@ def looped(source, seconds, target):
     """Repeat a video's packets, or cut them short, to fill a length of time."""
     with av.open(str(source)) as first, av.open(str(target), "w") as out:
         copies = [out.add_stream_from_template(stream) for stream in first.streams]
-        lap = first.duration / av.time_base + 0.05
+        times = [float(packet.dts * packet.time_base) for packet in first.demux() if packet.size]
+        lap = max(times) - min(times) + 0.05
         for start in (lap * k for k in range(int(seconds / lap) + 1)):
             with av.open(str(source)) as container:
                 for packet in container.demux():
