@@ -47,7 +47,7 @@ class Plan:
         count = max(1, min(round(len(pair) / window), len(pair) // shortest))
         size = len(pair) // count
         starts = np.linspace(0, len(pair) - size, count)
-        shifts = min(len(pair), max(_FEWEST_SHIFTS, 8 * max_lag, 2 * window))
+        shifts = min(len(pair), max(_FEWEST_SHIFTS, 8 * max_lag, 3 * window // 2))
         x_cells, y_cells = (math.prod(v.shape[1:-1]) for v in (pair.x, pair.y))
         return cls(
             len(pair), size, starts.round().astype(int), shifts, 0 if x_cells < y_cells else 1

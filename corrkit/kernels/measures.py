@@ -123,7 +123,7 @@ class InnerProductMeasure(KernelMeasure):
     def score_batch(self, x: Array, y: Array) -> Array:
         scores = [
             np.einsum("kwc,kwc->wc", *part._embed_both(a, b), dtype=np.float64)
-            for part, a, b in self._tiles(x, y, self._tile_size(len(x)))
+            for part, a, b in self._tiles(x, y, self._tile_size(x))
         ]
         return np.concatenate(scores, axis=1).astype(x.dtype)
 
@@ -226,7 +226,7 @@ class InnerProductMeasure(KernelMeasure):
     def _embedded(self, windows: Array, side: Side) -> Array:
         """The vectors (length, windows, cells) of one side's windows."""
         count, _, cells, _ = windows.shape
-        size = self._tile_size(count)
+        size = self._tile_size(windows)
         vectors = [
             self.embed(self.for_cells(some).kernels(windows[:, :, some], side))
             for some in (slice(first, first + size) for first in range(0, cells, size))
@@ -235,8 +235,9 @@ class InnerProductMeasure(KernelMeasure):
         return shaped[0] if len(shaped) == 1 else np.concatenate(shaped, axis=2)
 
     @staticmethod
-    def _tile_size(windows: int) -> int:
-        return max(LANES // 4, 2 * LANES // windows)
+    def _tile_size(windows: Array) -> int:
+        """The cells whose windows (windows, frames, ...) stay in cache together."""
+        return max(_FOLDS, (LANES if windows.shape[1] <= 60 else 48) // len(windows))
 
     def _tiles(
         self, x: Array, y: Array, size: int

@@ -18,7 +18,7 @@ from corrkit import Array, InputError, Modality, Signal
 from corrkit_media.container import Track, opened
 from corrkit_media.frames import is_folder, sound_of
 
-_SEGMENT = 10  # seconds
+_SEGMENT = 20  # seconds
 _PREROLL = 0.25  # seconds; the first frames after a seek are inexact
 _ROUNDING = 0.0015  # seconds by which a container may round a timestamp
 _JITTER = 0.02  # seconds by which a frame's timestamp may stray and still follow on

@@ -6,7 +6,7 @@ import contextlib
 import heapq
 import itertools
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -16,7 +16,7 @@ import numpy as np
 import xarray as xr
 from pydantic import Field, PositiveFloat
 
-from corrkit import Array, InputError, Modality, Signal
+from corrkit import Array, InputError, Modality, Signal, jit
 from corrkit_media.container import Track, opened
 from corrkit_media.frames import FrameFolder, is_folder
 
@@ -67,32 +67,46 @@ class Display:
             plane = (
                 frame if frame.format.name in _LUMA_FIRST else frame.reformat(format="yuv420p")
             ).planes[0]
-            image = np.ndarray(
-                (plane.height, plane.width), np.uint8, plane, 0, (plane.line_size, 1)
-            )
-            image = _resized(image, self.width, self.height)
+            lines = np.frombuffer(plane, np.uint8).reshape(plane.height, plane.line_size)
+            image = _resized(lines, plane.width, self.width, self.height)
         turned: Array = image.swapaxes(0, 1) if self.transposed else image
         return turned[:: self.row_step, :: self.column_step]
 
 
-def _resized(image: Array, width: int, height: int) -> Array:
-    """OpenCV's area filter is quick only for halving, so halve, and interpolate what is left."""
-    while image.shape[1] >= 2 * width and image.shape[0] >= 2 * height:
-        rows, columns = image.shape[0] // 2, image.shape[1] // 2
-        image = cv2.resize(
-            image[: 2 * rows, : 2 * columns], (columns, rows), interpolation=cv2.INTER_AREA
-        )
+@jit
+def _halve(lines: Array, out: Array) -> None:
+    """Average squares of four pixels; `lines` holds two pixels in each 16-bit number."""
+    for row in range(out.shape[0]):
+        upper, lower, target = lines[2 * row], lines[2 * row + 1], out[row]
+        for i in range(len(target)):
+            a, b = upper[i], lower[i]
+            target[i] = np.uint16((a & 255) + (a >> 8) + (b & 255) + (b >> 8) + 2) >> 2
+
+
+def _resized(lines: Array, used: int, width: int, height: int) -> Array:
+    """Halve the first `used` columns while that is not too much, and interpolate what is left."""
+    while used >= 2 * width and len(lines) >= 2 * height:
+        even = lines if lines.shape[1] % 2 == 0 else lines[:, :-1].copy()
+        used //= 2
+        lines = np.empty((len(lines) // 2, used), np.uint8)
+        _halve(even.view(np.uint16), lines)
+    image = lines[:, :used]
     return image if image.shape == (height, width) else cv2.resize(image, (width, height))
 
 
-def in_time_order(track: Track, frames: Iterable[Any]) -> Iterator[tuple[float, Any]]:
-    """Frames come in the order shown even where their timestamps do not: sort those alone."""
+def in_time_order(
+    track: Track, frames: Iterable[Any], keep: Callable[[Any], Any] = lambda frame: frame
+) -> Iterator[tuple[float, Any]]:
+    """Frames come in the order shown even where their timestamps do not: sort those alone.
+
+    What `keep` makes of a frame stands in for it; it gets the frame while that is still in cache.
+    """
     waiting: deque[Any] = deque()
     times: list[float] = []
     latest = -np.inf
     for frame in itertools.chain(frames, [None]):
         if frame is not None:
-            waiting.append(frame)
+            waiting.append(keep(frame))
             heapq.heappush(times, track.time_of(frame))
         while len(waiting) > (0 if frame is None else _REORDER):
             time, oldest = heapq.heappop(times), waiting.popleft()
@@ -132,11 +146,16 @@ class VideoSignal(Signal):
     def _pictures(self, start: float, stop: float) -> Any:
         if start > self.stop + 1:
             return
-        for time, frame in in_time_order(self.track, self.track.frames(start)):
+
+        def keep(frame: Any) -> Any:
+            early = self.track.time_of(frame) < start - _REORDER / self.rate
+            return frame if early else self.display.picture(frame)
+
+        for time, kept in in_time_order(self.track, self.track.frames(start), keep):
             if time >= stop:
                 return
             if time >= start:
-                yield time, self.display.picture(frame)
+                yield time, kept if isinstance(kept, np.ndarray) else self.display.picture(kept)
 
 
 class Video(Modality):
