@@ -24,7 +24,7 @@ Progress = Callable[[str, int, int], None]
 """Told what is being done, how many of its blocks are finished, and how many there are."""
 
 BLOCK_BYTES = 96 << 20
-_WAVE = 6  # blocks for each worker
+_WAVE = 16  # blocks for each worker
 _FEW_FRAMES = 400  # not worth sharing between workers
 
 

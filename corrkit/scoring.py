@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -133,6 +134,20 @@ def window_scores(
     return lazy_stream(compute, clock[: len(pair) - size + 1], _blank_frame(pair))
 
 
+def _windows_at(
+    starts: Array, window: int, x: xr.Variable, y: xr.Variable
+) -> Iterator[tuple[int, Array, Array]]:
+    """Each start with both sides' windows, read a few at a time to bound the memory."""
+    frame_bytes = sum(side.nbytes // len(side) for side in (x, y))
+    count = max(2, engine.BLOCK_BYTES // 3 // (window * frame_bytes))
+    for first in range(0, len(starts), count):
+        some = starts[first : first + count].tolist()
+        a, b = (side[some[0] : some[-1] + window].to_numpy() for side in (x, y))
+        for start in some:
+            held = slice(start - some[0], start - some[0] + window)
+            yield start, a[held], b[held]
+
+
 def _contribution_rows(
     scorer: Scorer, x: xr.Variable, y: xr.Variable, window: int, rows: slice
 ) -> Array:
@@ -140,12 +155,11 @@ def _contribution_rows(
     starts = np.linspace(0, len(x) - window, hops + 1).round().astype(int)
     starts = starts[(starts < rows.stop) & (starts + window > rows.start)]
     span = slice(starts[0], starts[-1] + window)
-    a, b = x[span].to_numpy(), y[span].to_numpy()
-    totals, weights = np.zeros((2, len(a), scorer.pairing.size))
+    totals, weights = np.zeros((2, span.stop - span.start, scorer.pairing.size))
     taper = np.hanning(window + 2)[1:-1, None]
-    for start in starts - span.start:
-        held = slice(start, start + window)
-        shares = scorer.contributions(a[held], b[held])
+    for start, a, b in _windows_at(starts, window, x, y):
+        held = slice(start - span.start, start - span.start + window)
+        shares = scorer.contributions(a, b)
         known = np.isfinite(shares)
         totals[held] += np.where(known, shares, 0) * (taper * window)
         weights[held] += known * taper

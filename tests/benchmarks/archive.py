@@ -1,6 +1,6 @@
 """Archives at scale: memory, workers, kills, many clips and the cost of a task.
 
-python tests/benchmarks/archive.py VIDEO [memory|workers|kills|many|tasks ...]
+python tests/benchmarks/archive.py VIDEO [memory|long|short|kills|many|tasks ...]
 
 VIDEO is a real 720p MP4 file, which is looped to any length.
 """
@@ -52,14 +52,18 @@ def memory(video, work):
         print(f"{cost.wall:.1f} s, {cost.cpu:.1f} CPU s")
 
 
-def workers(video, work):
+def one_and_two_workers(name, source):
+    one, two = (afresh("localize", source, "--workers", count).wall for count in (1, 2))
+    print(f"{name}: one worker {one:.1f} s, two {two:.1f} s, {one / two:.2f} times as fast")
+
+
+def long(video, work):
+    one_and_two_workers("20 min", looped(video, 1200, work / "long.mp4"))
+
+
+def short(_, work):
     copies(Scene(seconds=5, width=320, height=180).save(work / "short.mp4"), work / "clips", 200)
-    for name, source in (
-        ("6 min", looped(video, 360, work / "long.mp4")),
-        ("200 clips", work / "clips"),
-    ):
-        one, two = (afresh("localize", source, "--workers", count).wall for count in (1, 2))
-        print(f"{name}: one worker {one:.1f} s, two {two:.1f} s, {one / two:.2f} times as fast")
+    one_and_two_workers("200 clips", work / "clips")
 
 
 @contextlib.contextmanager
@@ -187,7 +191,7 @@ def tasks(video, work):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (memory, workers, kills, many, tasks)}
+    parts = {part.__name__: part for part in (memory, long, short, kills, many, tasks)}
     for chosen in sys.argv[2:] or parts:
         with tempfile.TemporaryDirectory() as folder:
             parts[chosen](sys.argv[1], Path(folder))
