@@ -7,6 +7,7 @@ import argparse
 import functools
 import tempfile
 import time
+import warnings
 from pathlib import Path
 
 import av
@@ -104,7 +105,11 @@ def scaled(source, height, target):
     """The first three seconds at another size."""
     with av.open(str(source)) as container, av.open(str(target), "w") as out:
         video = out.add_stream(
-            "libx264", 25, {"preset": "ultrafast"}, width=height * 16 // 18 * 2, height=height
+            "libx264",
+            container.streams.video[0].guessed_rate,
+            {"preset": "ultrafast"},
+            width=height * 16 // 18 * 2,
+            height=height,
         )
         sound = out.add_stream_from_template(container.streams.audio[0])
         for packet in container.demux():
@@ -133,6 +138,7 @@ def videos(given, work, client):
 
 
 def main():
+    warnings.filterwarnings("ignore", "Sending large graph")  # sending it is part of the cost
     parts = {part.__name__: part for part in (measures, sizes, heads, videos)}
     parser = argparse.ArgumentParser()
     parser.add_argument("video", nargs="?", help="a real MP4 file; by default, a made-up scene")
