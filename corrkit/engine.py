@@ -91,19 +91,29 @@ def gather(tasks: Sequence[Task[Result]], doing: str = "") -> Iterator[Result]:
 
     They go in waves, so that the graph and the results in hand stay small however many there are.
     """
-    setting = _setting.get() or Setting()
+    setting, begun = _setting.get() or Setting(), itertools.count()
+
+    def tick(*_: Any) -> None:
+        if setting.progress and doing:
+            setting.progress(doing, min(next(begun), len(tasks)), len(tasks))
+
+    local: dict[str, Any] = {}
+    if setting.scheduler == "threads":
+        after_each = None, None, None, tick, None
+        local = {"num_workers": setting.workers, "chunksize": 1, "callbacks": [after_each]}
     wave = _WAVE * setting.workers
-    local = (
-        {"num_workers": setting.workers, "chunksize": 1} if setting.scheduler == "threads" else {}
-    )
+    tick()
     for first in range(0, len(tasks), wave):
         some = tasks[first : first + wave]
-        if setting.progress and doing:
-            setting.progress(doing, first, len(tasks))
+        if (len(tasks) == 1 or setting.scheduler == "sync") and not any(map(_needs_dask, some)):
+            for task in some:
+                with serial_libraries():
+                    result = task()
+                tick()
+                yield result
+            continue
         with serial_libraries():
-            if (len(tasks) == 1 or setting.scheduler == "sync") and not any(map(_needs_dask, some)):
-                results = tuple(task() for task in some)
-            else:
-                graph = map(lazy_task, some)
-                results = dask.base.compute(*graph, scheduler=setting.scheduler, **local)
+            results = dask.base.compute(*map(lazy_task, some), scheduler=setting.scheduler, **local)
+        begun = itertools.count(first + len(some))
+        tick()
         yield from results

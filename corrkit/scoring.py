@@ -164,9 +164,8 @@ def _contribution_rows(
         totals[held] += np.where(known, shares, 0) * (taper * window)
         weights[held] += known * taper
     scores = np.divide(totals, weights, out=np.full_like(totals, np.nan), where=weights > 0)
-    return scores[rows.start - span.start : rows.stop - span.start].reshape(
-        -1, *scorer.pairing.shape
-    )
+    wanted: Array = scores[rows.start - span.start : rows.stop - span.start]
+    return wanted.reshape(-1, *scorer.pairing.shape)
 
 
 def frame_scores(
