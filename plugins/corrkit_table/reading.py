@@ -75,7 +75,8 @@ class ColumnSignal(Signal):
 
 
 def _stride(known: Array) -> int:
-    return int(np.quantile(np.diff(known), 0.75)) if len(known) > 2 else 1
+    """The usual rows between a column's values. Scattered drop-outs must leave it at 1."""
+    return int(np.quantile(np.diff(known), 0.6)) if len(known) > 2 else 1
 
 
 def _join_up(times: Array, series: Array, stride: int) -> None:

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 import zarr
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import corrkit
@@ -65,6 +65,7 @@ def test_a_table_reads_the_same_however_it_is_saved(table, text):
     assert samples.values.tolist() == VALUES
 
 
+@example(75, "\t.", False)  # so many drop-outs that they nearly look like a slower sensor
 @given(st.integers(0, 999), st.sampled_from(["\t.", ";,", ",.", "|.", "\t,"]), st.booleans())
 def test_whatever_pandas_writes_comes_back(table, seed, marks, index):
     rng = np.random.default_rng(seed)
