@@ -86,7 +86,7 @@ def _pictures(out, codec, pixels, fps, times, images, prepare):
 
 
 def _sound(out, codec, rate, layout, samples, heard, zero):
-    stream = out.add_stream(codec, rate, layout=layout)
+    stream = out.add_stream(codec, rate, {"b": "96k"} if codec == "wmav2" else {}, layout=layout)
     frame = av.AudioFrame.from_ndarray(samples.astype(np.float32).reshape(1, -1), "flt", layout)
     frame.rate, frame.time_base, frame.pts = rate, Fraction(1, rate), round(zero * rate)
     packets = stream.codec_context.encode(frame) + stream.codec_context.encode(None)

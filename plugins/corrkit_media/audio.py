@@ -43,9 +43,12 @@ class Samples:
         """Samples (time, channel). Where packets are lost there is silence, as a player has it."""
         first, count = number * _SEGMENT * self.rate, _SEGMENT * self.rate
         samples = np.zeros((count, self.channels), np.float32)
-        expected = None
+        expected: int | None = None
         for frame in self.converted(self.track.frames(first / self.rate - _PREROLL)):
-            place = self.place(round(self.track.time_of(frame) * self.rate), expected)
+            if frame.pts is None and expected is not None:  # as WMA's last frame is
+                place = expected
+            else:
+                place = self.place(round(self.track.time_of(frame) * self.rate), expected)
             expected = place + frame.samples
             if place >= first + count:
                 break

@@ -15,7 +15,7 @@ from corrkit_sync.drift import Drift
 
 # PyAV 18 refuses a file whose tags are not UTF-8 unless told not to.
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__[:3] == "18." else {}
-_KEEP_OFFSETS = {".m4v", ".mkv", ".mov", ".mp4", ".ts", ".webm"}
+_KEEP_OFFSETS = {".flv", ".m4v", ".mkv", ".mov", ".mp4", ".ts", ".webm"}
 _FINE_TICKS = "90000"
 
 Retiming = Callable[[float], float]

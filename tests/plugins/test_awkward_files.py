@@ -55,6 +55,7 @@ FORMS = {
     "large_start_time.ts": {"zero": 50_000.0},
     "no_duration.webm": {"codec": "libvpx", "sound_codec": "libopus", "options": {"live": "1"}},
     "old.avi": {"codec": "mpeg4", "sound_codec": "pcm_s16le"},
+    "old.wmv": {"codec": "mpeg4", "sound_codec": "wmav2", "rate": 44_100},
     "rotated_90.mp4": turned(1),
     "rotated_180.mp4": turned(2),
     "rotated_270.mp4": turned(3),
