@@ -12,7 +12,7 @@ import xarray as xr
 
 from corrkit import engine
 from corrkit.cells import Pairing, with_distinct_cells
-from corrkit.clock import Clock, Span, common_clock, frames
+from corrkit.clock import GAP, Clock, Span, common_clock, frames
 from corrkit.errors import InputError, UsageError
 from corrkit.features import extracted
 from corrkit.interfaces.component import Array
@@ -22,7 +22,6 @@ from corrkit.resampling import Resample
 from corrkit.scorer import Scorer
 from corrkit.streams import as_stream, block_rows, first_date, frame_bytes, in_seconds, sample_rows
 
-_GAP = 3.5  # usual steps
 LONGEST_WINDOW = 10_000
 """Frames. Kernel measures hold half the square of this for each cell."""
 
@@ -60,7 +59,7 @@ def align(
     times = a["time"].to_numpy().astype(float)
     if np.array_equal(times, b["time"]):
         own, steps = Clock.fit(times), np.diff(times)
-        usable = own is not None or (not even and steps.max() <= _GAP * np.median(steps))
+        usable = own is not None or (not even and steps.max() <= GAP * np.median(steps))
         if usable and (rate is None or (own is not None and abs(own.rate / rate - 1) < 1e-6)):
             return a, b
     clock = common_clock(ArraySignal(a), ArraySignal(b), rate)

@@ -15,6 +15,8 @@ from corrkit.errors import InputError, UsageError
 Span = int | str
 """A length of time: a whole number of frames, or a duration such as ``"2s"`` or ``"40ms"``."""
 
+GAP = 3.5
+"""Samples more than this many usual steps apart have a gap between them."""
 MOST_FRAMES = 100_000_000
 _UNITS = {"ms": 1e-3, "s": 1.0, "sec": 1.0, "min": 60.0, "h": 3600.0}
 _DURATION = re.compile(rf"\s*(\d+\.?\d*|\.\d+)\s*({'|'.join(_UNITS)})\s*", re.IGNORECASE)

@@ -15,7 +15,7 @@ from corrkit import sources
 from corrkit.cache import Cache
 from corrkit.chance.evidence import Evidence
 from corrkit.chance.weighing import significance
-from corrkit.clock import Clock, common_clock
+from corrkit.clock import Clock
 from corrkit.errors import InputError
 from corrkit.features import extracted, split_chain, transformed
 from corrkit.fingerprints import code_of, digest, library_versions
@@ -87,10 +87,7 @@ class Job:
     @functools.cached_property
     def clock(self) -> Clock:
         """The times of every stream of this job."""
-        recipe = self.recipe
-        x_phase, y_phase = (split_chain(chain.steps)[0].phase for chain in (recipe.x, recipe.y))
-        signals = self.open(recipe.x), self.open(recipe.y)
-        return common_clock(*signals, recipe.rate, recipe.max_rate, (x_phase, y_phase))
+        return self.recipe.clock(self.open(self.recipe.x), self.open(self.recipe.y))
 
     def require(self, seconds: float) -> None:
         """Refuse a recording shorter than this."""

@@ -55,6 +55,6 @@ def _draw_evidence(evidence: Evidence, by_lag: Axes, over_time: Axes) -> None:
         by_lag.axhline(threshold, color="grey", linestyle="--", label=f"p = {level}")
         by_lag.legend()
     by_lag.set(xlabel=f"lag ({evidence.unit}); positive: y is late", ylabel="best cell's score")
-    at_lag = evidence.by_time.sel(lag=evidence.lag, method="nearest")
+    at_lag = evidence.over_time
     over_time.plot(at_lag["time"], at_lag, marker=".")
     over_time.set(xlabel=f"time ({evidence.unit})", ylabel="deviations above chance")

@@ -7,12 +7,11 @@ import math
 import numpy as np
 import xarray as xr
 
-from corrkit.clock import Clock
+from corrkit.clock import GAP, Clock
 from corrkit.interfaces.component import Array
 from corrkit.interfaces.extractor import FeatureExtractor
 from corrkit.streams import like
 
-_GAP = 3.5  # sample steps: samples further apart than this have a gap between them
 _REACH = 5  # steps on each side of the low-pass filter
 _CUTOFF = 0.4  # cycles a step, so that the filter has closed by the clock's Nyquist frequency
 _SAME_RATE = 1.02
@@ -25,7 +24,7 @@ class Resample(FeatureExtractor):
     name = "resample"
 
     def context(self, step: float, sample_step: float) -> tuple[float, float]:
-        reach = (_GAP + 1) * sample_step + (_REACH * step if step > _SAME_RATE * sample_step else 0)
+        reach = (GAP + 1) * sample_step + (_REACH * step if step > _SAME_RATE * sample_step else 0)
         return reach, reach
 
     def extract(self, block: xr.DataArray, clock: Clock) -> xr.DataArray:
@@ -70,7 +69,7 @@ def _interpolate(times: Array, values: Array, ticks: Array, sample_step: float) 
     share = np.divide(ticks - times[before], apart, out=np.zeros(len(ticks)), where=apart > 0)
     with np.errstate(invalid="ignore"):
         frames: Array = values[before] + share[:, None] * (values[after] - values[before])
-    frames[~known | (apart > _GAP * sample_step)] = np.nan
+    frames[~known | (apart > GAP * sample_step)] = np.nan
     return frames
 
 

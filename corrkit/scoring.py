@@ -16,7 +16,7 @@ from corrkit.clock import Span, window_centres
 from corrkit.interfaces.component import Array
 from corrkit.interfaces.measure import CorrespondenceMeasure, as_measure
 from corrkit.scorer import Scorer, score_dtype
-from corrkit.streams import joined, lazy_stream
+from corrkit.streams import frame_bytes, joined, lazy_stream
 
 _WINDOWS_PER_BLOCK = 8  # so that the overlap between blocks costs little
 
@@ -138,8 +138,7 @@ def _windows_at(
     starts: Array, window: int, x: xr.Variable, y: xr.Variable
 ) -> Iterator[tuple[int, Array, Array]]:
     """Each start with both sides' windows, read a few at a time to bound the memory."""
-    frame_bytes = sum(side.nbytes // len(side) for side in (x, y))
-    count = max(2, engine.BLOCK_BYTES // 3 // (window * frame_bytes))
+    count = max(2, engine.BLOCK_BYTES // 3 // (window * (frame_bytes(x) + frame_bytes(y))))
     for first in range(0, len(starts), count):
         some = starts[first : first + count].tolist()
         a, b = (side[some[0] : some[-1] + window].to_numpy() for side in (x, y))

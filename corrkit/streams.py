@@ -106,7 +106,7 @@ def clock_of(stream: xr.DataArray) -> Clock:
     return clock
 
 
-def frame_bytes(stream: xr.DataArray) -> int:
+def frame_bytes(stream: xr.DataArray | xr.Variable) -> int:
     """The size of one frame."""
     return math.prod(stream.shape[1:]) * stream.dtype.itemsize
 

@@ -67,6 +67,11 @@ class Evidence:
         """(*cells): `z` at the best lag."""
         return self.z.sel(lag=self.lag, method="nearest", drop=True)
 
+    @property
+    def over_time(self) -> xr.DataArray:
+        """(time,): `by_time` at the best lag."""
+        return self.by_time.sel(lag=self.lag, method="nearest")
+
     def __repr__(self) -> str:
         verdict = f"{'found' if self.found else 'not found'}, p = {self.p_value}"
         cells = f"{int(self.significant.sum())} of {self.significant.size} cells significant"
@@ -95,7 +100,7 @@ class Evidence:
 
     def charts(self) -> list[Chart]:
         """The evidence over time, and the null with what was seen marked on it."""
-        at_lag = self.by_time.sel(lag=self.lag, method="nearest")
+        at_lag = self.over_time
         over_time = at_lag.coarsen(time=-(-len(at_lag) // 200), boundary="pad").mean()
         charts = [Chart("Score over time", "seconds", *_rounded(over_time["time"], over_time))]
         if self.null.size:

@@ -11,7 +11,6 @@ import xarray as xr
 
 from corrkit import snapshots
 from corrkit.alignment import Pair, window_frames
-from corrkit.clock import Clock, Extent, common_clock
 from corrkit.errors import InputError, UsageError
 from corrkit.features import calibrated, extracted, split_chain, transformed
 from corrkit.interfaces.component import State
@@ -38,12 +37,6 @@ def live_recipe(source: RecipeSource, settings: Mapping[str, Any] | None = None)
     if isinstance(source, Mapping) and not {"head", "extends"} & source.keys():
         source = {**source, "head": _NoHead()}
     return load_recipe(source, settings)
-
-
-def clock_for(recipe: Recipe, x: Extent, y: Extent) -> Clock:
-    """The clock that a batch run of the recipe has."""
-    x_phase, y_phase = (split_chain(chain.steps)[0].phase for chain in (recipe.x, recipe.y))
-    return common_clock(x, y, recipe.rate, recipe.max_rate, (x_phase, y_phase))
 
 
 def _basis(recipe: Recipe) -> list[Any]:
@@ -143,7 +136,7 @@ def _first_streams(recipe: Recipe, recording: Any) -> list[xr.DataArray]:
     firsts = [split_chain(chain.steps)[0] for chain in chains]
     if isinstance(recording, tuple):
         x, y = (ArraySignal(v) if isinstance(v, xr.DataArray) else v for v in recording)
-        clock = clock_for(recipe, x, y)
+        clock = recipe.clock(x, y)
         return [extracted(x, firsts[0], clock), extracted(y, firsts[1], clock)]
     job = Job(recipe, str(recording), Path())
     try:

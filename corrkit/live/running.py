@@ -18,7 +18,7 @@ from corrkit.errors import InputError, UsageError
 from corrkit.features import split_chain
 from corrkit.feed import Backlog
 from corrkit.interfaces.component import Array
-from corrkit.live.calibration import KIND, Calibration, clock_for, live_recipe, with_states
+from corrkit.live.calibration import KIND, Calibration, live_recipe, with_states
 from corrkit.live.inlets import Inlet
 from corrkit.live.scoring import NO_ROWS, Pace, Run
 from corrkit.recipes.loading import RecipeSource
@@ -79,7 +79,7 @@ class Live:
         self._given = calibration
         self._inlets = [Inlet(name, float(rate)) for name, rate in zip("xy", rates, strict=True)]
         at_zero = [Inlet(inlet.name, inlet.rate, start=0.0) for inlet in self._inlets]
-        self._clock = clock_for(self.recipe, *at_zero)
+        self._clock = self.recipe.clock(*at_zero)
         self.step = step = self._clock.step
         """The seconds from one row of scores to the next."""
         self.window = window = window_frames(self.recipe.window, step, self.recipe.measure)
@@ -180,7 +180,7 @@ class Live:
             return live
 
     def _begin(self) -> Run:
-        clock = clock_for(self.recipe, *self._inlets)
+        clock = self.recipe.clock(*self._inlets)
         self._run = Run(self.recipe, self._inlets, clock, self._pace, self._given)
         return self._run
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, PositiveFloat, model_validator
 
 from corrkit.chance.settings import Search
+from corrkit.clock import Clock, Extent, common_clock
 from corrkit.features import split_chain
 from corrkit.interfaces.component import ByName, FileName, Length, Settings
 from corrkit.interfaces.extractor import FeatureExtractor
@@ -58,6 +59,11 @@ class Recipe(Settings):
     def chains(self) -> list[Chain]:
         """Both sides, then the further streams."""
         return [self.x, self.y, *self.streams.values()]
+
+    def clock(self, x: Extent, y: Extent) -> Clock:
+        """The clock on which both sides' signals meet, in batch and live alike."""
+        x_phase, y_phase = (split_chain(chain.steps)[0].phase for chain in (self.x, self.y))
+        return common_clock(x, y, self.rate, self.max_rate, (x_phase, y_phase))
 
     def describe(self) -> dict[str, Any]:
         """Every setting, defaults included, as a recipe file would give them."""

@@ -82,6 +82,6 @@ def belief(p_value: float | None) -> float:
 
 def trust(evidence: Evidence, times: Array) -> Array:
     """From 0 to 1 at each time: the belief in a source, times the evidence for it just then."""
-    at_lag = evidence.by_time.sel(lag=evidence.lag, method="nearest")
+    at_lag = evidence.over_time
     now = np.interp(times, at_lag["time"], (at_lag.fillna(0) / _SURE).clip(0, 1))
     return np.asarray(belief(evidence.p_value) * now, np.float32)
