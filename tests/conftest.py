@@ -2,6 +2,7 @@ import json
 import os
 from dataclasses import dataclass
 
+import dask
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
@@ -53,8 +54,19 @@ class Outcome:
 
 
 @pytest.fixture
-def cli(capsys):
-    """Run the command line in this process."""
+def no_compute():
+    """A context in which dask refuses to compute."""
+
+    def refuse(*_, **__):
+        raise AssertionError("dask computed")
+
+    return lambda: dask.config.set(scheduler=refuse)
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch):
+    """Run the command line in this process, whose allocator and collector it must leave alone."""
+    monkeypatch.setattr("corrkit.execution.process.tune_process", lambda: None)
 
     def call(*arguments):
         with pytest.raises(SystemExit) as ended:

@@ -22,3 +22,12 @@ def sliding_trace(x, y, bandwidth, window):
     spans = [slice(start, start + window) for start in range(len(x) - window + 1)]
     cells = range(y.shape[1])
     return np.array([[trace(x[span], y[span, c], bandwidth) for c in cells] for span in spans])
+
+
+def hsic(x, y, bandwidth):
+    """tr(KHLH) / N²."""
+    centring = np.eye(len(x)) - 1 / len(x)
+    return (
+        np.trace(kernel(x, bandwidth[0]) @ centring @ kernel(y, bandwidth[1]) @ centring)
+        / len(x) ** 2
+    )

@@ -12,7 +12,7 @@ from pathlib import Path
 import matplotlib
 import pytest
 
-from corrkit import registry
+from corrkit.plugin import registry
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r'^```(\w+)(?: title="([^"]+)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)

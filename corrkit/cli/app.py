@@ -3,7 +3,6 @@
 import inspect
 import os
 import sys
-from importlib.metadata import version
 from typing import Annotated
 
 import typer
@@ -11,10 +10,11 @@ import typer
 import corrkit
 from corrkit.cli import catalogue
 from corrkit.cli.catalogue import paragraph
+from corrkit.cli.console import say, size
+from corrkit.cli.live import live
 from corrkit.cli.options import Inputs, Request, head_command
-from corrkit.cli.words import say, size
 from corrkit.errors import CorrkitError, UsageError, suggest
-from corrkit.registry import installed
+from corrkit.plugin.registry import installed
 
 _HELP = ["-h", "--help"]
 
@@ -37,7 +37,7 @@ def cache(
     ] = None,
 ) -> None:
     """Show the size of the feature cache, or clear it."""
-    from corrkit.cache import Cache
+    from corrkit.execution.cache import Cache
 
     chosen = Cache.at(place)
     held = size(sum(count for _, count, _ in chosen.entries()))
@@ -61,12 +61,12 @@ def _overview() -> None:
 
 def _dispatch(arguments: list[str]) -> None:
     registry, (name, *rest) = installed(), arguments or ["--help"]
-    for own in (run, catalogue.recipe, catalogue.plugins, catalogue.schema, cache):
+    for own in (run, live, catalogue.recipe, catalogue.plugins, catalogue.schema, cache):
         registry.add_command(own, "corrkit")
     if name in _HELP:
         _overview()
     elif name == "--version":
-        say(f"corrkit {version('corrkit-multimodal')}")
+        say(f"corrkit {corrkit.__version__}")
     elif name in registry.commands:
         app = typer.Typer(
             add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None

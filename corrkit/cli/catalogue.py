@@ -7,10 +7,10 @@ from typing import Annotated, Any
 
 from typer import Argument, Option, echo
 
-from corrkit.cli.words import say
+from corrkit.cli.console import say
 from corrkit.errors import UsageError, suggest
-from corrkit.hooks import Kind
-from corrkit.registry import installed
+from corrkit.plugin.hooks import Kind
+from corrkit.plugin.registry import installed
 
 _PLURALS: dict[Kind, str] = {
     "modality": "modalities",
@@ -49,7 +49,7 @@ def recipe(
 ) -> None:
     """Check a recipe and print it with every setting, to start from."""
     from corrkit.recipes.loading import load_recipes
-    from corrkit.recipes.tables import parse_setting
+    from corrkit.recipes.overrides import parse_setting
     from corrkit.recipes.writing import as_toml
 
     recipes = load_recipes(name, dict(map(parse_setting, settings or ())))

@@ -13,7 +13,7 @@ Inputs = Annotated[list[str], Argument(metavar="INPUT...", help="Files, folders 
 
 @dataclass(frozen=True)
 class RunOptions:
-    """Each field is an option; `with_run_options` adds them to a command."""
+    """Each field is an option; `head_command` adds them to a command."""
 
     out: Annotated[str, Option(metavar="DIR", help="The folder or URL for the results.")]
     json: Annotated[bool, Option("--json", help="Print a line of JSON for each recording.")] = False
@@ -63,10 +63,10 @@ def head_command(default: str | None) -> Callable[[Callable[..., Request]], Call
 
         @functools.wraps(function, assigned=("__name__", "__doc__", "__module__"))
         def command(**given: Any) -> None:
-            from corrkit.tuning import tune_process
+            from corrkit.execution.process import tune_process
 
             tune_process()
-            from corrkit.cli.analysing import analyse
+            from corrkit.cli.run import analyse
 
             inputs, settings = function(**{name: given[name] for name in own})
             options = RunOptions(**{name: given[name] for name in shared})

@@ -5,27 +5,24 @@ from __future__ import annotations
 import os
 import re
 import reprlib
-from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Self, TypeVar
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, ClassVar, Self, TypeVar, get_args
 
 from numpy.typing import NDArray
 from pydantic import (
-    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
     GetCoreSchemaHandler,
-    PlainValidator,
     PrivateAttr,
     ValidationError,
     model_validator,
 )
 from pydantic_core import CoreSchema, PydanticCustomError, core_schema
 
-from corrkit.clock import frames
 from corrkit.errors import UsageError, suggest
-from corrkit.hooks import Kind
-from corrkit.registry import installed
+from corrkit.plugin.hooks import Kind
+from corrkit.plugin.registry import installed
 
 Array = NDArray[Any]
 State = dict[str, Array]
@@ -33,6 +30,7 @@ State = dict[str, Array]
 
 Location = tuple[str | int, ...]
 Built = TypeVar("Built", bound="Component")
+Checked = TypeVar("Checked", bound="Parameters")
 
 _TYPE_NAME = re.compile(r"(constrained-)?(int|float|str|bool)|.*\[.*\]")
 _WANTED = {
@@ -49,32 +47,39 @@ _WANTED = {
 }
 
 
-def _checked_span(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise UsageError("expected a number of frames, or a duration like '2s'")
-    if isinstance(value, str) and value.strip().isdecimal():
-        return int(value)
-    count = frames(value, step=1.0)
-    return value if isinstance(value, str) else count
-
-
-Length = Annotated[int | str, PlainValidator(_checked_span, json_schema_input_type=int | str)]
-"""The type of a parameter that is a number of frames or a duration; see `corrkit.frames`."""
-
-
-class NamedFile(str):
-    """The value of a `FileName`, by which the reader of recipes tells it from other text."""
-
-
 def _as_text(value: Any) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
-FileName = Annotated[str, BeforeValidator(_as_text), AfterValidator(NamedFile)]
-"""The type of a parameter that is a path or URL. In a recipe file, a path starts beside it."""
+_NAMES_A_FILE = BeforeValidator(_as_text)
+FileName = Annotated[str, _NAMES_A_FILE]
+"""The type of a parameter that is a path or URL.
+
+Results and cached features are made again when that file changes. In a recipe file, a relative
+path starts from that file's folder.
+"""
 
 
-class Settings(BaseModel):
+def _holds_files(annotation: Any) -> bool:
+    return annotation is _NAMES_A_FILE or any(map(_holds_files, get_args(annotation)))
+
+
+def files_in(
+    value: Any, location: Location = (), named: bool = False
+) -> Iterator[tuple[Location, str]]:
+    """Each file that a parameter within `value` names, with the keys that lead to it."""
+    if isinstance(value, os.PathLike) or (named and isinstance(value, str)):
+        yield location, os.fspath(value)
+    elif isinstance(value, BaseModel):
+        for key, field in type(value).model_fields.items():
+            declared = any(map(_holds_files, [field.annotation, *field.metadata]))
+            yield from files_in(getattr(value, key), (*location, key), declared)
+    elif isinstance(value, dict | tuple | list):
+        for slot, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from files_in(item, (*location, slot), named)
+
+
+class Parameters(BaseModel):
     """Frozen, validated parameters. An unknown key is answered with the nearest known one."""
 
     model_config = ConfigDict(
@@ -120,7 +125,7 @@ def _keys(location: Location) -> Location:
     return tuple(key for key in location if not _TYPE_NAME.fullmatch(str(key)))
 
 
-class Component(Settings):
+class Component(Parameters):
     """A step of an analysis. Its fields are its parameters, in Python and in recipes alike."""
 
     kind: ClassVar[Kind]
@@ -180,6 +185,18 @@ def build(interface: type[Built], given: Built | str | Mapping[str, Any]) -> Bui
     try:
         return _from_description(interface, given)
     except ValidationError as error:
-        place, cause = first_problem(error)
         name = given["name"] if isinstance(given, Mapping) else given
-        raise UsageError(f"{'.'.join(map(str, (name, *place)))}: {cause}") from None
+        raise _refusal(error, getattr(name, "name", name)) from None
+
+
+def validated(model: type[Checked], values: Mapping[str, Any]) -> Checked:
+    """Parameters from keyword arguments. A wrong one raises `UsageError`, which names it."""
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        raise _refusal(error) from None
+
+
+def _refusal(error: ValidationError, *outer: Any) -> UsageError:
+    location, cause = first_problem(error)
+    return UsageError(f"{'.'.join(map(str, (*outer, *location)))}: {cause}")

@@ -8,9 +8,9 @@ from typing import Any, ClassVar
 import numpy as np
 import xarray as xr
 
-from corrkit.clock import Clock
-from corrkit.hooks import Kind
 from corrkit.interfaces.component import Component, State, build
+from corrkit.plugin.hooks import Kind
+from corrkit.timebase.clock import Clock
 
 
 class FeatureExtractor(Component):

@@ -6,11 +6,11 @@ from abc import abstractmethod
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from corrkit.hooks import Kind
 from corrkit.interfaces.component import Component
+from corrkit.plugin.hooks import Kind
 
 if TYPE_CHECKING:
-    from corrkit.job import Job
+    from corrkit import Job
 
 
 @dataclass(frozen=True)

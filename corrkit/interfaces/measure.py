@@ -4,17 +4,15 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, Self
+from typing import Any, ClassVar, Literal, Protocol, Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from corrkit.clock import Span
-from corrkit.hooks import Kind
+import corrkit
 from corrkit.interfaces.component import Array, Component, State, build
-
-if TYPE_CHECKING:
-    from corrkit.tracker import Tracker
+from corrkit.plugin.hooks import Kind
+from corrkit.timebase.durations import Length
 
 Side = Literal[0, 1]
 """0 for x and 1 for y."""
@@ -139,11 +137,11 @@ class CorrespondenceMeasure(Component):
         """
         return None
 
-    def tracker(self, window: Span, rate: float | None = None, warmup: Span = 0) -> Tracker:
+    def tracker(
+        self, window: Length, rate: float | None = None, warmup: Length = 0
+    ) -> corrkit.Tracker:
         """Score frames as they come; see `corrkit.Tracker`."""
-        from corrkit.tracker import Tracker
-
-        return Tracker(self, window, rate, warmup)
+        return corrkit.Tracker(self, window, rate, warmup)
 
     def _in_batches(self, x: Array, y: Array) -> Array:
         count, frames = x.shape[:2]

@@ -10,9 +10,14 @@ from typing import Any, ClassVar
 import numpy as np
 import xarray as xr
 
-from corrkit.errors import UsageError
-from corrkit.hooks import Kind
+from corrkit.errors import InputError, UsageError
 from corrkit.interfaces.component import Component, build
+from corrkit.io.live import LiveSource, follow_file
+from corrkit.io.sources import suffix_of
+from corrkit.plugin.hooks import Kind
+from corrkit.plugin.registry import installed
+from corrkit.timebase.clock import Clock
+from corrkit.timebase.dates import Epoch, to_seconds
 
 
 class Signal(ABC):
@@ -26,12 +31,15 @@ class Signal(ABC):
         The usual number of samples per second.
     other_files : tuple of str
         Files besides the source that it reads, so that the cache notices when they change.
+    epoch : Epoch or None
+        The date of second 0, if the samples came with dates that `extract` should give back.
     """
 
     start: float
     stop: float
     rate: float
     other_files: tuple[str, ...] = ()
+    epoch: Epoch | None = None
 
     @abstractmethod
     def read(self, start: float, stop: float) -> xr.DataArray:
@@ -49,10 +57,13 @@ class ArraySignal(Signal):
     """A signal over a DataArray, in memory or lazy, whose ``time`` is in seconds."""
 
     def __init__(self, samples: xr.DataArray, rate: float | None = None) -> None:
-        times = samples["time"].to_numpy()
-        self.samples = samples
+        own = Epoch.of(index := samples.get_index("time"))
+        self.epoch = own and own.unix
+        times = to_seconds(index, self.epoch)
+        self.samples = samples if index.dtype == float else samples.assign_coords(time=times)
         self.start, self.stop = float(times[0]), float(times[-1])
-        self.rate = rate or (1 / float(np.median(np.diff(times))) if len(times) > 1 else 1.0)
+        even = None if rate else Clock.fit(times)  # more exact than any one step
+        self.rate = rate or 1 / (even.step if even else float(np.median(np.diff(times))))
 
     def read(self, start: float, stop: float) -> xr.DataArray:
         first, last = np.searchsorted(self.samples["time"].to_numpy(), [start, stop])
@@ -73,6 +84,44 @@ class Modality(Component):
         Raises `corrkit.InputError` with the cause if it cannot be used; the core adds its name.
         """
 
+    def stream(self, source: LiveSource) -> Iterator[xr.DataArray]:
+        """Give the samples of a live source as they arrive, for ``corrkit live``.
+
+        By default a file is opened again whenever it has grown. Override this for pipes, devices
+        and long files.
+
+        Parameters
+        ----------
+        source : LiveSource
+            What to read.
+
+        Yields
+        ------
+        DataArray
+            Consecutive pieces as from `Signal.read`, with their usual rate in ``attrs["rate"]``.
+        """
+        return follow_file(source, self.open)
+
+    def stream_with(
+        self, other: Modality, source: LiveSource
+    ) -> Iterator[tuple[int, xr.DataArray]] | None:
+        """Stream two signals from one source that can be opened only once, such as a pipe.
+
+        Parameters
+        ----------
+        other : Modality
+            The modality of the second signal.
+        source : LiveSource
+            What to read.
+
+        Returns
+        -------
+        iterator of (int, DataArray), or None
+            Pieces as from `stream`, with 0 for this modality's and 1 for the other's. None, the
+            default, lets each modality stream on its own.
+        """
+        return None
+
     def save(
         self, path: Path, pieces: Iterable[xr.DataArray], along_with: Signal | None = None
     ) -> None:
@@ -83,3 +132,28 @@ class Modality(Component):
 def modality(name: str, /, **parameters: Any) -> Modality:
     """The modality with this name and these parameters."""
     return build(Modality, {"name": name, **parameters})  # type: ignore[type-abstract]
+
+
+def modality_for(source: str) -> Modality:
+    """The modality that opens a file, judged by its suffix.
+
+    Parameters
+    ----------
+    source : str
+        A path or URL.
+
+    Returns
+    -------
+    Modality
+        With its default parameters.
+    """
+    names = installed().opening(suffix := suffix_of(source))
+    if len(names) > 1:
+        raise InputError(f"{' and '.join(names)} both open {suffix} files; name one in the recipe")
+    if not names:
+        entries = installed().entries("modality")
+        known = " ".join(sorted({known for entry in entries for known in entry.suffixes}))
+        raise InputError(
+            f"no modality opens {suffix or 'such'} files; those installed open {known}"
+        )
+    return modality(names[0])

@@ -11,7 +11,8 @@ from corrkit.errors import UsageError
 from corrkit.interfaces.component import Array
 from corrkit.interfaces.measure import CorrespondenceMeasure, Side, batches, windows_of
 from corrkit.kernels.measures import cells_of
-from corrkit.kernels.vectors import WIDTH
+
+_TILE = 32  # windows, which a measure may solve side by side
 
 _MANY = 4  # cells from which it pays to take them together
 
@@ -95,8 +96,8 @@ class FactoredMeasure(CorrespondenceMeasure):
 
 def _tiles(count: int, window: int) -> list[slice]:
     """Runs of whole vectors of windows, few enough for the cache."""
-    runs = batches(-(-count // WIDTH), WIDTH * window * window)
-    return [slice(run.start * WIDTH, run.stop * WIDTH) for run in runs]
+    runs = batches(-(-count // _TILE), _TILE * window * window)
+    return [slice(run.start * _TILE, run.stop * _TILE) for run in runs]
 
 
 def singular_triples(a: Array, b: Array) -> tuple[Array, Array, Array]:

@@ -14,7 +14,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from corrkit.compiled import jit
+from corrkit.compilation import jit
 from corrkit.interfaces.component import Array
 
 SideState = tuple[Array, Array, Array, Array, Array, Array, Array]

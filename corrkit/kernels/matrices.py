@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from corrkit.compiled import aligned
+from corrkit.compilation import aligned
 from corrkit.interfaces.component import Array
 from corrkit.kernels import loops
 

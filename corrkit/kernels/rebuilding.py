@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from corrkit.compiled import jit
+from corrkit.compilation import jit
 from corrkit.interfaces.component import Array
 from corrkit.kernels.matrices import WindowRule
 from corrkit.kernels.sliding import Sums

@@ -7,7 +7,7 @@ from enum import Enum
 
 import numpy as np
 
-from corrkit.compiled import aligned
+from corrkit.compilation import aligned
 from corrkit.interfaces.component import Array
 from corrkit.kernels import loops
 

@@ -1,8 +1,7 @@
 """Run a recipe on samples as they come, with the extractors and kernels of a batch run."""
 
 from corrkit.live.calibration import Calibration
-from corrkit.live.places import best_place
-from corrkit.live.running import Live
-from corrkit.snapshots import check_writable
+from corrkit.live.session import Live
+from corrkit.stats.peaks import best_place
 
-__all__ = ["Calibration", "Live", "best_place", "check_writable"]
+__all__ = ["Calibration", "Live", "best_place"]

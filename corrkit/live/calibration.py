@@ -9,19 +9,24 @@ from typing import Any, Self
 
 import xarray as xr
 
-from corrkit import snapshots
-from corrkit.alignment import Pair, window_frames
+from corrkit.batch.job import Job
 from corrkit.errors import InputError, UsageError
-from corrkit.features import calibrated, extracted, split_chain, transformed
-from corrkit.interfaces.component import State
-from corrkit.interfaces.extractor import StreamStep
+from corrkit.execution import scheduling
+from corrkit.interfaces.component import State, build
+from corrkit.interfaces.extractor import FeatureExtractor, StreamStep
 from corrkit.interfaces.head import Answer, Head
+from corrkit.interfaces.measure import as_measure
 from corrkit.interfaces.modality import ArraySignal, Signal
-from corrkit.job import Job
+from corrkit.io import snapshots
+from corrkit.io.sources import shown
 from corrkit.recipes.loading import RecipeSource, load_recipe
 from corrkit.recipes.model import Recipe
-from corrkit.sources import shown
-from corrkit.streams import clock_of
+from corrkit.scoring.scorer import calibration
+from corrkit.streams.alignment import Pair, window_frames
+from corrkit.streams.arrays import clock_of
+from corrkit.streams.extraction import extracted
+from corrkit.streams.readers import reader_of
+from corrkit.streams.steps import run_steps, split_chain
 
 KIND = "live recipe"
 """What a saved run is called in its file."""
@@ -77,8 +82,13 @@ class Calibration:
                 return cls(**saved["calibration"])
         raw = _first_streams(chosen, recording)
         rest = [split_chain(chain.steps)[1] for chain in (chosen.x, chosen.y)]
-        steps = list(map(calibrated, raw, rest))
-        x, y = map(transformed, raw, steps)
+        outputs, steps = zip(
+            *map(run_steps, (reader_of(v, clock_of(v)) for v in raw), rest), strict=True
+        )
+        x, y = (
+            chain.renamed(output.to_stream())
+            for chain, output in zip(chosen.chains, outputs, strict=False)
+        )
         window = window_frames(chosen.window, clock_of(x).step, chosen.measure)
         return cls.gathered(chosen, window, [v.shape[1:] for v in raw], steps, x, y)
 
@@ -93,7 +103,7 @@ class Calibration:
         y: xr.DataArray,
     ) -> Self:
         """From calibrated steps, and the streams that they make, for the measure to learn from."""
-        measures = Pair.of(x, y, None).scorer(recipe.measure, window).measures
+        measures = scheduling.run(calibration(Pair.of(x, y), recipe.measure, window)).measures
         states = [[step.state for step in side] for side in steps]
         return cls(
             _basis(recipe), list(map(list, shapes)), states, [m.state for m in measures if m.state]
@@ -101,9 +111,16 @@ class Calibration:
 
     def check(self, recipe: Recipe) -> None:
         """Refuse a recipe that this calibration was not made for."""
-        parts = zip(
-            ("steps for x", "steps for y", "measure"), self.basis, _basis(recipe), strict=True
-        )
+        if self.basis == _basis(recipe):
+            return
+        # Built anew, so that a parameter which a saved state does not name takes its default.
+        interface: Any = FeatureExtractor
+        *chains, measure = self.basis
+        basis: list[Any] = [
+            [build(interface, step).describe() for step in steps] for steps in chains
+        ]
+        basis.append(as_measure(measure).describe())
+        parts = zip(("steps for x", "steps for y", "measure"), basis, _basis(recipe), strict=True)
         for part, ours, theirs in parts:
             if ours != theirs:
                 raise UsageError(
@@ -137,11 +154,13 @@ def _first_streams(recipe: Recipe, recording: Any) -> list[xr.DataArray]:
     if isinstance(recording, tuple):
         x, y = (ArraySignal(v) if isinstance(v, xr.DataArray) else v for v in recording)
         clock = recipe.clock(x, y)
-        return [extracted(x, firsts[0], clock), extracted(y, firsts[1], clock)]
+        return [
+            extracted(v, first, clock).to_stream() for v, first in zip((x, y), firsts, strict=True)
+        ]
     job = Job(recipe, str(recording), Path())
     try:
         return [
-            job.stream(chain.model_copy(update={"steps": (first,)}))
+            job.stream(chain.model_copy(update={"steps": (first,), "rename": None}))
             for chain, first in zip(chains, firsts, strict=True)
         ]
     except InputError as error:

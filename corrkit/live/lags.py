@@ -1,4 +1,4 @@
-"""Follow the lag: each window votes, and old votes fade."""
+"""Estimate the lag as windows arrive."""
 
 from __future__ import annotations
 
@@ -7,40 +7,43 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
-from corrkit.cells import Pairing, with_distinct_cells
-from corrkit.chance.pooling import pooled
 from corrkit.interfaces.component import Array
 from corrkit.interfaces.measure import CorrespondenceMeasure
-from corrkit.scorer import Scorer
+from corrkit.scoring.scorer import Scorer
+from corrkit.stats.peaks import best_lag
+from corrkit.stats.scan import best_cell_scores, centred
+from corrkit.stats.search import Search
+from corrkit.streams.cells import Pairing, with_distinct_cells
 
-_KEPT = 0.9  # of the votes, from one window to the next
+_DECAY = 0.9  # of the earlier votes, with each new window
 
 
 @dataclass
-class Poll:
-    """The votes for each lag from `lowest` on."""
+class LagEstimator:
+    """A decaying sum of the windows' votes for each lag from `lowest` on."""
 
     lowest: int
     votes: Array
 
     @property
     def lag(self) -> int:
-        """The leading one, and of equals the nearest to none."""
-        tied = self.lowest + np.flatnonzero(self.votes == self.votes.max())
-        return int(tied[np.abs(tied).argmin()])
+        """The leading lag, in frames."""
+        return self.lowest + best_lag(self.votes)
 
-    def count(
+    def add(
         self,
         measures: list[CorrespondenceMeasure],
         x: xr.DataArray,
         y: xr.DataArray,
-        neighbours: float,
+        search: Search,
     ) -> None:
-        """Give each lag the score of its best cell, for a window of x and y at all the lags."""
+        """Add the votes of one window of x, given y from the lowest lag to the highest."""
         x, y = with_distinct_cells(x, y)
         cells = Pairing.of(x, y)
         scorer = Scorer(cells, measures * (len(cells.groups) // len(measures)))
-        table = scorer.scan(x, y, len(x), np.array([0]), len(self.votes), 1)[0]
-        if (whole := np.isfinite(table).all(axis=0)).any():
-            level = pooled(np.where(whole, table, 0), cells.shape, neighbours)
-            self.votes = _KEPT * self.votes + level[:, whole].max(axis=1)
+        # The shifts beyond the lags wrap round, and show each cell's spread by chance.
+        looped = np.concatenate([y.to_numpy(), y.to_numpy()[: len(x) - 1]])
+        table = scorer.scan(x.to_numpy(), looped, len(x), np.array([0]), len(y), 1)
+        if np.isfinite(table[0, : len(self.votes)]).all(axis=0).any():
+            scores = best_cell_scores(*centred(table), cells.shape, search)
+            self.votes = _DECAY * self.votes + scores[0, : len(self.votes)]

@@ -7,16 +7,16 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from corrkit.errors import suggest
-from corrkit.interfaces.component import Component, Location, Settings
-from corrkit.recipes.places import Place
-from corrkit.recipes.tables import Change
+from corrkit.interfaces.component import Component, Location, Parameters
+from corrkit.recipes.origins import Origin
+from corrkit.recipes.overrides import Change
 
 Table = dict[str, Any]
 
 
 def opened(value: Any) -> Any:
     """A fresh table or list of a value's contents. A component's class stands as its name."""
-    if isinstance(value, Settings):
+    if isinstance(value, Parameters):
         given = {key: item for key, item in value if key in value.model_fields_set}
         return {"name": type(value), **given} if isinstance(value, Component) else given
     if isinstance(value, Mapping):
@@ -39,7 +39,7 @@ class Draft:
     """The tables so far, and where each of their values came from."""
 
     table: Table = field(default_factory=dict)
-    _history: list[tuple[Location, Place]] = field(default_factory=list)
+    _history: list[tuple[Location, Origin]] = field(default_factory=list)
 
     def apply(self, change: Change) -> None:
         """Set one key. An item of a list goes by its position or by its name."""
@@ -50,23 +50,23 @@ class Draft:
             inner = opened(holder[slot] if isinstance(holder, list) else holder.get(slot))
             holder[slot] = holder = {} if inner is None else inner
             if not isinstance(holder, dict | list):
-                raise change.place.error(change.path, f"{part} is a single value, with no keys")
+                raise change.origin.error(change.path, f"{part} is a single value, with no keys")
         last = _slot(holder, change.path[-1], change)
         if slots and last == "name" and name_of(holder) not in (None, change.value):
             holder.clear()
         if not (slots and last == "name" and name_of(holder) == change.value):
             holder[last] = change.value
-        self._history.append(((*slots, last), change.place))
+        self._history.append(((*slots, last), change.origin))
 
-    def place_of(self, location: Location) -> Place | None:
+    def origin_of(self, location: Location) -> Origin | None:
         """Where the value at a location, or else its name or any part of it, was last set."""
         named = (*location, "name")
-        for path, place in reversed(self._history):
+        for path, origin in reversed(self._history):
             if named[: len(path)] == path:
-                return place.inside(*location[len(path) :])
-        for path, place in self._history:
+                return origin.inside(*location[len(path) :])
+        for path, origin in self._history:
             if path[: len(location)] == location:
-                return replace(place, keys=place.keys[: len(location) - len(path)] or place.keys)
+                return replace(origin, keys=origin.keys[: len(location) - len(path)] or origin.keys)
         return None
 
 
@@ -77,7 +77,7 @@ def _slot(holder: Table | list[Any], part: str, change: Change) -> Any:
         return int(part)
     names = [name_of(item) or str(index) for index, item in enumerate(holder)]
     if names.count(part) > 1:
-        raise change.place.error(change.path, f"{part} occurs twice; give its position, from 0")
+        raise change.origin.error(change.path, f"{part} occurs twice; give its position, from 0")
     if part not in names:
-        raise change.place.error(change.path, f"the list has no {part!r}; {suggest(part, names)}")
+        raise change.origin.error(change.path, f"the list has no {part!r}; {suggest(part, names)}")
     return names.index(part)

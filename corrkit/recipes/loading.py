@@ -5,21 +5,21 @@ from __future__ import annotations
 import os
 import re
 import tomllib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
-from corrkit import sources
 from corrkit.errors import UsageError, suggest
-from corrkit.interfaces.component import Location, NamedFile, Settings, first_problem
+from corrkit.interfaces.component import files_in, first_problem
+from corrkit.io import sources
+from corrkit.plugin.registry import installed
 from corrkit.recipes.drafts import Draft, name_of, opened
 from corrkit.recipes.model import Recipe
-from corrkit.recipes.places import Place
+from corrkit.recipes.origins import Origin
+from corrkit.recipes.overrides import Change, changes_in
 from corrkit.recipes.sweeps import Choice, Option, choices_in, combinations, label_of
-from corrkit.recipes.tables import Change, changes_in
-from corrkit.registry import installed
 
 RecipeSource = str | os.PathLike[str] | Mapping[str, Any] | Recipe
 
@@ -56,7 +56,7 @@ def _read(file: Path, within: tuple[Path, ...]) -> list[Choice]:
         raise UsageError(f"{file}: not valid TOML: {error}{_line_at(error, text)}") from None
     if not table:
         raise UsageError(f"{file}: the recipe is empty")
-    return _choices({"name": file.stem, **table}, Place(file, text), (*within, file.resolve()))
+    return _choices({"name": file.stem, **table}, Origin(file, text), (*within, file.resolve()))
 
 
 def _line_at(error: tomllib.TOMLDecodeError, text: str) -> str:
@@ -68,25 +68,25 @@ def _line_at(error: tomllib.TOMLDecodeError, text: str) -> str:
     return f": {line[:80]!a}" + ('; text and durations need quotes, as in "2s"' if bare else "")
 
 
-def _choices(table: Mapping[str, Any], place: Place, within: tuple[Path, ...]) -> list[Choice]:
+def _choices(table: Mapping[str, Any], origin: Origin, within: tuple[Path, ...]) -> list[Choice]:
     """What the recipe extends, then its own keys, then its sweep: the later one holds."""
     own = dict(table)
     parent, sweep = own.pop("extends", None), own.pop("sweep", {})
-    inherited = [] if parent is None else _parent(parent, place.inside("extends"), within)
-    return [*inherited, _fixed(changes_in(own, place)), *choices_in(sweep, place.inside("sweep"))]
+    inherited = [] if parent is None else _parent(parent, origin.inside("extends"), within)
+    return [*inherited, _fixed(changes_in(own, origin)), *choices_in(sweep, origin.inside("sweep"))]
 
 
-def _parent(parent: Any, place: Place, within: tuple[Path, ...]) -> list[Choice]:
+def _parent(parent: Any, origin: Origin, within: tuple[Path, ...]) -> list[Choice]:
     if isinstance(parent, Mapping | Recipe):
-        return _choices(opened(parent), place, within)
+        return _choices(opened(parent), origin, within)
     try:
         if not isinstance(parent, str | os.PathLike):
             raise UsageError("give the name of one recipe, or its file")
-        file = _file_of(parent, place.file.parent if place.file else Path())
+        file = _file_of(parent, origin.file.parent if origin.file else Path())
         if file.resolve() in within:
             raise UsageError(f"{file} extends itself")
     except UsageError as error:
-        raise place.error(("extends",), str(error)) from None
+        raise origin.error(("extends",), str(error)) from None
     return _read(file, within)
 
 
@@ -96,15 +96,17 @@ def _fixed(changes: Iterable[Change]) -> Choice:
 
 def _choices_of(source: RecipeSource) -> list[Choice]:
     if isinstance(source, Mapping | Recipe):
-        return _choices(opened(source), Place(), ())
+        return _choices(opened(source), Origin(), ())
     return _read(_file_of(source, Path()), ())
 
 
 def _settings_as_choices(settings: Mapping[str, Any]) -> list[Choice]:
     swept = {key: value for key, value in settings.items() if key.partition(".")[0] == "sweep"}
-    plain = (Change(tuple(k.split(".")), v, Place()) for k, v in settings.items() if k not in swept)
+    plain = (
+        Change(tuple(k.split(".")), v, Origin()) for k, v in settings.items() if k not in swept
+    )
     sweeps = (v if k == "sweep" else {k.removeprefix("sweep."): v} for k, v in swept.items())
-    return [_fixed(plain), *(choice for s in sweeps for choice in choices_in(s, Place()))]
+    return [_fixed(plain), *(choice for s in sweeps for choice in choices_in(s, Origin()))]
 
 
 def _drafted(options: Iterable[Option], draft: Draft | None = None) -> Draft:
@@ -125,37 +127,27 @@ def _under_default(options: tuple[Option, ...], default: tuple[Option, ...]) -> 
         base = [change for change in base if change.path[0] == "head" and not own_head]
     draft, usual = _drafted([Option(tuple(base)), *options]), _drafted(default).table
     if name_of(draft.table["head"]) != name_of(usual["head"]):
-        _drafted(_fixed(Change((k,), usual[k], Place()) for k in _HEADS_OWN if k in usual), draft)
+        _drafted(_fixed(Change((k,), usual[k], Origin()) for k in _HEADS_OWN if k in usual), draft)
     return draft
 
 
-def _files_in(value: Any, location: Location = ()) -> Iterator[tuple[Location, str]]:
-    if isinstance(value, NamedFile):
-        yield location, value
-    elif isinstance(value, Settings | dict | tuple | list):
-        for key, item in (
-            enumerate(value) if isinstance(value, tuple | list) else dict(value).items()
-        ):
-            yield from _files_in(item, (*location, key))
-
-
-def _validated(draft: Draft, source: Place) -> Recipe:
+def _validated(draft: Draft, source: Origin) -> Recipe:
     """The recipe, with each file that a recipe file names found from that file's folder."""
     try:
         recipe = Recipe.model_validate(draft.table)
     except ValidationError as error:
         location, cause = first_problem(error)
-        place = draft.place_of(location) or source
+        origin = draft.origin_of(location) or source
         if cause.startswith("unknown key") and len(location) == 1:
             cause = f"unknown key; {suggest(str(location[0]), _KEYS)}"
-        elif cause.startswith("unknown key") and location[-1] in _KEYS and place.file:
+        elif cause.startswith("unknown key") and location[-1] in _KEYS and origin.file:
             cause = "unknown key here; a key of the whole recipe goes above the first [table]"
         elif location == ("measure",) and isinstance(draft.table.get("measure"), list):
             cause = 'to combine measures write { name = "sum", of = [...] }; to try each, a [sweep]'
-        raise place.error(location, cause) from None
+        raise origin.error(location, cause) from None
     moved = False
-    for location, name in _files_in(recipe):
-        if (at := draft.place_of(location)) and at.file and "://" not in name:
+    for location, name in files_in(recipe):
+        if (at := draft.origin_of(location)) and at.file and "://" not in name:
             found = sources.absolute(at.file.parent / Path(name).expanduser())
             draft.apply(Change(tuple(map(str, location)), found, at))
             moved = True
@@ -175,7 +167,7 @@ def load_recipes(
     for options in combinations([*own, *late]):
         early = options[: len(own)]
         draft = _under_default(early, usual) if usual else _drafted(early)
-        recipe = _validated(_drafted(options[len(own) :], draft), Place(file))
+        recipe = _validated(_drafted(options[len(own) :], draft), Origin(file))
         if label := label_of(options):
             recipe = recipe.model_copy(update={"name": f"{recipe.name}[{label}]"})
         if recipes.setdefault(recipe.name, recipe).describe() != recipe.describe():

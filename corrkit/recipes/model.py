@@ -4,19 +4,21 @@ from __future__ import annotations
 
 from typing import Annotated, Any, Self
 
+import xarray as xr
 from pydantic import Field, PositiveFloat, model_validator
 
-from corrkit.chance.settings import Search
-from corrkit.clock import Clock, Extent, common_clock
-from corrkit.features import split_chain
-from corrkit.interfaces.component import ByName, FileName, Length, Settings
+from corrkit.interfaces.component import ByName, FileName, Parameters
 from corrkit.interfaces.extractor import FeatureExtractor
 from corrkit.interfaces.head import Head
 from corrkit.interfaces.measure import CorrespondenceMeasure
 from corrkit.interfaces.modality import Modality
+from corrkit.stats.search import Search
+from corrkit.streams.steps import split_chain
+from corrkit.timebase.clock import Clock, Extent, common_clock
+from corrkit.timebase.durations import Length
 
 
-class Chain(Settings):
+class Chain(Parameters):
     """How one stream is made."""
 
     modality: Annotated[Modality, ByName()] | None = Field(
@@ -28,14 +30,24 @@ class Chain(Settings):
     source: FileName | None = Field(
         default=None, description="A file to read in place of the input."
     )
+    rename: dict[str, str] | None = Field(
+        default=None,
+        description="New names for cell dims. Cells of two streams meet one to one along a dim of "
+        "one name, and in every pairing along dims of two.",
+    )
 
     @model_validator(mode="after")
     def _signal_is_read_first(self) -> Self:
         split_chain(self.steps)
         return self
 
+    def renamed(self, stream: xr.DataArray) -> xr.DataArray:
+        """A stream with the dims that `rename` gives it."""
+        names = {old: new for old, new in (self.rename or {}).items() if old in stream.dims}
+        return stream.rename(names) if names else stream
 
-class Recipe(Settings):
+
+class Recipe(Parameters):
     """The chains of both sides, the measure and its window, the test, and the head."""
 
     name: str = Field(
@@ -59,6 +71,11 @@ class Recipe(Settings):
     def chains(self) -> list[Chain]:
         """Both sides, then the further streams."""
         return [self.x, self.y, *self.streams.values()]
+
+    @property
+    def named_chains(self) -> dict[str, Chain]:
+        """The same by name: ``x``, ``y`` and the keys of `streams`."""
+        return {**self.streams, "x": self.x, "y": self.y}
 
     def clock(self, x: Extent, y: Extent) -> Clock:
         """The clock on which both sides' signals meet, in batch and live alike."""

@@ -8,9 +8,9 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
 from corrkit.errors import UsageError
-from corrkit.hooks import Kind
+from corrkit.plugin.hooks import Kind
+from corrkit.plugin.registry import installed
 from corrkit.recipes.model import Recipe
-from corrkit.registry import installed
 
 Schema = dict[str, Any]
 

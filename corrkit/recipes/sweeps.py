@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from corrkit.errors import UsageError
-from corrkit.interfaces.component import Settings
+from corrkit.interfaces.component import Parameters
 from corrkit.recipes.drafts import name_of, opened
-from corrkit.recipes.places import Place
-from corrkit.recipes.tables import Change, changes_in
+from corrkit.recipes.origins import Origin
+from corrkit.recipes.overrides import Change, changes_in
 
 MOST_RECIPES = 1000
 
@@ -30,20 +30,20 @@ Choice = list[Option]
 """A recipe takes one of these. An ordinary key is a choice with a single option."""
 
 
-def choices_in(sweep: Any, place: Place) -> list[Choice]:
+def choices_in(sweep: Any, origin: Origin) -> list[Choice]:
     """A choice for each key of a table of lists, or one choice among a list of tables."""
     if isinstance(sweep, Mapping):
-        return [_values_of(change) for change in changes_in(sweep, place)]
+        return [_values_of(change) for change in changes_in(sweep, origin)]
     if not (
         isinstance(sweep, list | tuple) and sweep and all(isinstance(t, Mapping) for t in sweep)
     ):
-        raise place.error(("sweep",), "give a table of lists, or a list of tables")
+        raise origin.error(("sweep",), "give a table of lists, or a list of tables")
     options: Choice = []
     for index, table in enumerate(sweep):
-        changes = changes_in({k: v for k, v in table.items() if k != "name"}, place.inside(index))
+        changes = changes_in({k: v for k, v in table.items() if k != "name"}, origin.inside(index))
         label = str(table["name"]) if "name" in table else None
         if label is not None and label in (option.label for option in options):
-            raise place.inside(index, "name").error(("sweep",), f"{label!r} names two recipes")
+            raise origin.inside(index, "name").error(("sweep",), f"{label!r} names two recipes")
         options.append(Option(tuple(changes), True, label))
     return [options]
 
@@ -51,9 +51,9 @@ def choices_in(sweep: Any, place: Place) -> list[Choice]:
 def _values_of(change: Change) -> Choice:
     values = change.value.tolist() if hasattr(change.value, "tolist") else change.value
     if not isinstance(values, list | tuple | range) or not values:
-        raise change.place.error(("sweep", *change.path), "give a list of the values to try")
+        raise change.origin.error(("sweep", *change.path), "give a list of the values to try")
     return [
-        Option((Change(change.path, value, change.place.inside(index)),), True)
+        Option((Change(change.path, value, change.origin.inside(index)),), True)
         for index, value in enumerate(values[: MOST_RECIPES + 1])
     ]
 
@@ -80,7 +80,7 @@ def label_of(options: Sequence[Option]) -> str:
 
 
 def _shown(value: Any) -> str:
-    if isinstance(value, Mapping | Settings):
+    if isinstance(value, Mapping | Parameters):
         rest = ", ".join(f"{k}={_shown(v)}" for k, v in opened(value).items() if k != "name")
         return f"{name_of(value) or ''}({rest})".removesuffix("()")
     if isinstance(value, list | tuple):

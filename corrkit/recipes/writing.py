@@ -8,7 +8,7 @@ from typing import Any
 
 import tomlkit
 
-from corrkit.interfaces.component import Settings
+from corrkit.interfaces.component import Parameters
 from corrkit.recipes.model import Recipe
 
 _COMMENT_WIDTH = 96
@@ -34,7 +34,7 @@ def as_toml(recipes: Sequence[Recipe]) -> str:
 
 def _fill(container: Any, table: dict[str, Any], model: Any, depth: int) -> None:
     """Sections for the outer tables, and a line for each step."""
-    fields = type(model).model_fields if isinstance(model, Settings) else {}
+    fields = type(model).model_fields if isinstance(model, Parameters) else {}
     for key in sorted(table, key=lambda key: depth == 0 and isinstance(table[key], dict)):
         value = table[key]
         if isinstance(value, dict) and (depth == 0 or not fields):

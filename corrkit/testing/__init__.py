@@ -3,10 +3,10 @@
 Each returns nothing, or raises `ContractError` with the first promise that was broken.
 """
 
+from corrkit.testing.assertions import ContractError
 from corrkit.testing.extractors import check_extractor
 from corrkit.testing.heads import check_head
 from corrkit.testing.measures import check_measure
 from corrkit.testing.modalities import check_modality
-from corrkit.testing.promises import ContractError
 
 __all__ = ["ContractError", "check_extractor", "check_head", "check_measure", "check_modality"]

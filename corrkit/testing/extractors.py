@@ -7,14 +7,15 @@ import itertools
 import numpy as np
 import xarray as xr
 
-from corrkit.clock import Clock, common_clock
-from corrkit.features import extracted, transformed
-from corrkit.feed import Feed
 from corrkit.interfaces.component import Array, build
 from corrkit.interfaces.extractor import FeatureExtractor, StreamStep
 from corrkit.interfaces.modality import ArraySignal, Signal
-from corrkit.streams import as_stream, clock_of
-from corrkit.testing.promises import (
+from corrkit.streams.arrays import as_stream, clock_of
+from corrkit.streams.extraction import extracted
+from corrkit.streams.online import OnlineExtractor
+from corrkit.streams.readers import reader_of
+from corrkit.streams.steps import transformed
+from corrkit.testing.assertions import (
     check_component,
     promise,
     require,
@@ -22,6 +23,7 @@ from corrkit.testing.promises import (
     require_plain,
     sent,
 )
+from corrkit.timebase.clock import Clock, common_clock
 
 _RATE = 25.0
 _FRAMES = 40  # beyond the context on either side
@@ -91,7 +93,8 @@ def _calibrated(step: StreamStep, stream: xr.DataArray) -> StreamStep:
         require_equal(sample, stream, 0)
     with promise(step, "calibrate must pass over NaN"):
         holed = step.with_state(step.calibrate(_with_gap(stream.astype(float), len(stream) // 2)))
-        clean, found = (np.isfinite(transformed(stream, [s]).values) for s in (ready, holed))
+        source = reader_of(stream, clock_of(stream))
+        clean, found = (np.isfinite(transformed(source, s).load().values) for s in (ready, holed))
         require(found[clean].all(), "one missing frame in the sample spoils the others")
     return ready
 
@@ -118,17 +121,22 @@ def _check_frames(
     count = len(clock)
     with promise(extractor, "frames must not depend on chunking (is the context too short?)"):
         lazy = (
-            transformed(samples, [extractor])
+            transformed(reader_of(samples, clock), extractor)
             if isinstance(extractor, StreamStep)
             else extracted(ArraySignal(samples, rate), extractor, clock)
         )
         cuts = sorted({0, 1, count // 3, count // 2, count // 2 + 1, count - 1, count})
-        chunks = [lazy[start:stop].to_numpy() for start, stop in itertools.pairwise(cuts)]
+        chunks = [
+            lazy.load(slice(start, stop)).to_numpy() for start, stop in itertools.pairwise(cuts)
+        ]
         require_equal(np.concatenate(chunks), whole, tolerance)
     with promise(extractor, "live frames must equal batch frames"):
-        feed, size = Feed(extractor, clock, rate), max(1, round(2.6 * clock.step * rate))
-        pushed = [feed.push(samples[at : at + size]) for at in range(0, len(samples), size)]
-        pushed.append(feed.push(samples[:0], last=True))
+        online, size = (
+            OnlineExtractor(extractor, clock, rate),
+            max(1, round(2.6 * clock.step * rate)),
+        )
+        pushed = [online.push(samples[at : at + size]) for at in range(0, len(samples), size)]
+        pushed.append(online.finish())
         require_equal(np.concatenate([p for p in pushed if p is not None]), whole, tolerance)
 
     if samples.dtype.kind == "f":

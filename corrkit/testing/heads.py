@@ -6,18 +6,29 @@ import json
 import os
 import tempfile
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import xarray as xr
 
-from corrkit import engine
-from corrkit.cache import Cache
+from corrkit.batch.job import Job
+from corrkit.errors import InputError
+from corrkit.execution import scheduling
+from corrkit.execution.cache import Cache
 from corrkit.interfaces.head import Answer
-from corrkit.job import Job
+from corrkit.io.sources import absolute, stamp
 from corrkit.recipes.loading import RecipeSource, load_recipe
 from corrkit.recipes.model import Recipe
-from corrkit.sources import absolute, stamp
-from corrkit.testing.promises import check_component, junk_like, promise, require, sent
+from corrkit.testing.assertions import (
+    check_component,
+    promise,
+    require,
+    require_refusal,
+    sent,
+    small_blocks,
+)
 
+_BLOCKS = 4
 _CORE_KEYS = {"input", "output", "recipe", "answer", "error", "corrkit"}
 
 
@@ -29,17 +40,19 @@ def check_head(recipe: RecipeSource, source: str | os.PathLike[str]) -> None:
     recipe : str, path, mapping or Recipe
         As for `corrkit.load_recipe`.
     source : str or path
-        A small recording. It is analysed twice, in a temporary folder.
+        A small recording. It is analysed three times, in a temporary folder.
     """
     chosen, name = load_recipe(recipe), absolute(source)
     head, before = chosen.head, stamp(name)
     check_component(head)
     with tempfile.TemporaryDirectory() as scratch:
-        cache = Cache.at(Path(scratch, "cache"))
 
         def answered(recipe: Recipe, source: str, workers: int) -> tuple[Answer, Path]:
             folder = Path(tempfile.mkdtemp(dir=scratch))
-            with engine.Setting("threads" if workers > 1 else "sync", workers).applied():
+            cache = Cache.at(tempfile.mkdtemp(dir=scratch))
+            with scheduling.ExecutionConfig(
+                "threads" if workers > 1 else "sync", workers
+            ).applied():
                 return recipe.head.answer(Job(recipe, source, folder, cache)), folder
 
         with promise(head, "answer must give an Answer with a sentence"):
@@ -55,10 +68,35 @@ def check_head(recipe: RecipeSource, source: str | os.PathLike[str]) -> None:
         with promise(head, "it must leave its input unchanged"):
             require(stamp(name) == before, "the file was written to")
         with promise(head, "a pickled copy with other workers must give the same answer"):
-            again = _as_json(answered(sent(chosen), name, workers=2)[0])
-            require(again == line, f"{line} became {again}")
-        with promise(head, "a file it cannot use must raise InputError"), junk_like(name) as junk:
-            answered(chosen, junk, workers=1)
+            with small_blocks(
+                _block_bytes(Job(chosen, name, folder, Cache.at(Path(scratch, "probe"))))
+            ):
+                alone, shared = (_as_json(answered(sent(chosen), name, n)[0]) for n in (1, 2))
+            require(shared == alone, f"{alone} became {shared}")
+        with promise(head, "its answer must not depend on the size of blocks"):
+            require(_alike(json.loads(alone)[1], json.loads(line)[1]), f"{line} became {alone}")
+        with promise(head, "a file it cannot use must raise InputError"):
+            require_refusal(name, lambda junk: answered(chosen, junk, workers=1))
+
+
+def _block_bytes(job: Job) -> int:
+    """A size at which the streams of this recording are cut into several blocks."""
+    first = job.recipe.head.jobs(job)[0]
+    try:
+        return max(1, int(first.x.nbytes + first.y.nbytes) // _BLOCKS)
+    except InputError:  # the head does not use the recipe's streams
+        return scheduling.BLOCK_BYTES
+
+
+def _alike(a: Any, b: Any) -> bool:
+    """Whether two values from JSON are equal, but for rounding."""
+    if isinstance(a, dict) and isinstance(b, dict):
+        return _alike(sorted(a.items()), sorted(b.items()))
+    if isinstance(a, list | tuple) and isinstance(b, list | tuple):
+        return len(a) == len(b) and all(map(_alike, a, b))
+    if isinstance(a, float) and isinstance(b, float):
+        return bool(np.isclose(a, b, rtol=1e-3, atol=1e-3, equal_nan=True))
+    return bool(a == b)
 
 
 def _as_json(answer: Answer) -> str:

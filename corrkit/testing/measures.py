@@ -9,14 +9,15 @@ import numpy as np
 
 from corrkit.interfaces.component import Array
 from corrkit.interfaces.measure import CorrespondenceMeasure, Side, as_measure, windows_of
-from corrkit.scoring import correspond
-from corrkit.testing.promises import (
+from corrkit.scoring.windows import correspond
+from corrkit.testing.assertions import (
     check_component,
     promise,
     require,
     require_equal,
     require_plain,
     sent,
+    small_blocks,
 )
 
 _MANY_CELLS = 83  # more than a fast measure handles at once
@@ -29,6 +30,7 @@ def check_measure(
     window: int | None = None,
     features: tuple[int, int] = (3, 2),
     tolerance: float = 1e-6,
+    formula: Callable[[Array, Array], float] | None = None,
 ) -> None:
     """Check the batch, sliding, scanning and live forms against the one-window `score`.
 
@@ -41,11 +43,19 @@ def check_measure(
         How many features each side of the made-up streams has.
     tolerance : float
         How far two float64 scores may differ, as a fraction of the largest.
+    formula : callable, optional
+        The score of one window, written on its own. Give it for a `KernelMeasure`, whose `score`
+        is made from its `score_batch`, and so cannot show that to be wrong.
     """
     chosen = as_measure(measure).with_state({})
     check_component(chosen)
     size = window or max(16, chosen.shortest_window)
     chosen = chosen.for_window(size)
+    if formula is not None:
+        x, y = _related(size, (1, 1), features)
+        with promise(chosen, "score must equal the formula"):
+            found = _calibrated(chosen, x, y).score(x[:, 0], y[:, 0])
+            require_equal(found, formula(x[:, 0], y[:, 0]), tolerance)
     for cells in (3, 1), (1, 2), (2, 2):
         x, y = _related(2 * size + 5, cells, features)
         _check_methods(_calibrated(chosen, x, y), x, y, size, tolerance)
@@ -176,7 +186,10 @@ def _check_in_use(
         )
         require_equal(np.concatenate(parts), expected, tolerance)
         chunked = dask.array.from_array(x, chunks=(7, 2, -1))
-        require_equal(correspond(chunked, y, measure, window), expected, tolerance)
+        with small_blocks(2 * window * (x[0].nbytes + y[0].nbytes)):
+            lazy = correspond(chunked, y, measure, window)
+        require(lazy.data.numblocks[0] > 1, "time was not cut into blocks")
+        require_equal(lazy, expected, tolerance)
     with promise(measure, "float32 must give nearly the same scores"):
         single = correspond(x.astype(np.float32), y.astype(np.float32), ready, window)
         require_equal(single, expected, max(tolerance, _SINGLE_PRECISION))

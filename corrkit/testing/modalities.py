@@ -9,13 +9,13 @@ import xarray as xr
 
 from corrkit.interfaces.component import build
 from corrkit.interfaces.modality import Modality, Signal
-from corrkit.sources import absolute
-from corrkit.testing.promises import (
+from corrkit.io.sources import absolute
+from corrkit.testing.assertions import (
     check_component,
-    junk_like,
     promise,
     require,
     require_equal,
+    require_refusal,
     sent,
 )
 
@@ -84,8 +84,5 @@ def check_modality(
             require_range(xr.concat(pieces, "time"), start, stop)
     with promise(chosen, "its signal must pickle, so it can hold no open file"):
         require_range(sent(signal).read(early, late), early, late)
-    with (
-        promise(chosen, "a file that it cannot use must raise InputError"),
-        junk_like(name) as junk,
-    ):
-        chosen.open(junk).read(-np.inf, np.inf)
+    with promise(chosen, "a file that it cannot use must raise InputError"):
+        require_refusal(name, lambda junk: chosen.open(junk).read(-np.inf, np.inf))

@@ -4,7 +4,7 @@ import html
 import json
 
 from corrkit.cli.catalogue import facts_of
-from corrkit.registry import installed
+from corrkit.plugin.registry import installed
 
 MARK = "<!-- components -->"
 KINDS = {

@@ -25,7 +25,7 @@ import xarray as xr
 from timing import CORRKIT, afresh, cost_of, looped
 
 import corrkit
-from corrkit import engine
+from corrkit.execution import scheduling
 from corrkit_demo.scene import Scene
 
 
@@ -170,8 +170,10 @@ def tasks(video, work):
     empty = [functools.partial(os.getpid) for _ in range(600)]
     with cluster() as (client, _):
         for name, scheduler in (("threads", "threads"), ("cluster", client)):
-            with engine.Setting(scheduler, 2).applied():
-                print(f"A task on {name}: {timed(lambda: list(engine.gather(empty)), 600):.2f} ms")
+            with scheduling.ExecutionConfig(scheduler, 2).applied():
+                print(
+                    f"A task on {name}: {timed(lambda: list(scheduling.gather(empty)), 600):.2f} ms"
+                )
     source = str(looped(video, 100, work / "long.mp4"))
     for warm in (False, True):
         job = corrkit.Job(
@@ -181,9 +183,10 @@ def tasks(video, work):
             corrkit.Cache.at(work / f"c{warm}"),
         )
         job.folder.mkdir()
-        with engine.Setting("sync", 1).applied():
+        with scheduling.ExecutionConfig("sync", 1).applied():
             steps = {
-                "extracting": lambda j=job: (j.x, j.y),
+                "extracting": lambda j=job: [
+ j.stream(c.model_copy(update={"steps": c.steps[:1]})).sum().compute() for c in j.recipe.chains],
                 "the rest": lambda j=job: j.recipe.head.answer(j),
             }
             costs = {name: timed(step, len(job.clock)) for name, step in steps.items()}

@@ -17,7 +17,7 @@ from archive import cluster
 from timing import afresh, looped
 
 import corrkit
-from corrkit.registry import installed
+from corrkit.plugin.registry import installed
 from corrkit_demo.scene import Scene
 
 OPTIONS = {"enhance": ["--region", "0.5,0,1,1"]}

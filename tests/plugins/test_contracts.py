@@ -3,8 +3,9 @@
 import pytest
 
 import corrkit
-from corrkit.registry import installed
+from corrkit.plugin.registry import installed
 from corrkit.testing import check_extractor, check_head, check_measure, check_modality
+from tests import formulas
 
 
 def needing_no_parameters(kind, interface):
@@ -23,10 +24,14 @@ def test_measure(name):
     check_measure(name)
 
 
-@pytest.mark.parametrize("bandwidth", [3.0, "recording"])
+@pytest.mark.parametrize("bandwidth", [3.0, "maxmin", "recording"])
 @pytest.mark.parametrize("name", ["trace", "hsic"])
-def test_measure_that_slides(name, bandwidth):
-    check_measure(corrkit.measure(name, bandwidth=bandwidth))
+def test_kernel_measure_against_its_formula(name, bandwidth):
+    def formula(*sides):
+        own = [2 * v.var(axis=0).sum() if bandwidth == "recording" else bandwidth for v in sides]
+        return getattr(formulas, name)(*sides, own)
+
+    check_measure(corrkit.measure(name, bandwidth=bandwidth), formula=formula)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,314 @@
+"""One recipe on one recording: all that a head works with."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import math
+import os
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+from corrkit.batch.recording import HeldSamples, Recording
+from corrkit.batch.store import write_result
+from corrkit.errors import InputError, UsageError, suggest
+from corrkit.execution.cache import Cache
+from corrkit.execution.fingerprints import code_of, digest
+from corrkit.interfaces.component import build, files_in
+from corrkit.interfaces.modality import Modality, Signal, modality_for
+from corrkit.io import sources
+from corrkit.plugin.registry import Use, noting_uses
+from corrkit.recipes.model import Chain, Recipe
+from corrkit.stats.evidence import Evidence
+from corrkit.stats.significance import search_pair
+from corrkit.streams.alignment import Pair
+from corrkit.streams.arrays import reader_for
+from corrkit.streams.caching import Cached
+from corrkit.streams.extraction import extracted
+from corrkit.streams.steps import run_steps, split_chain
+from corrkit.timebase.clock import Clock
+
+ABSENT = "absent"
+"""The stamp of a file that a parameter names, and that does not exist."""
+
+
+class Job:
+    """A recipe on a recording. It opens, extracts and caches only what a head asks for.
+
+    Parameters
+    ----------
+    recipe : Recipe
+    source : str, path or Recording
+        The input.
+    folder : Path
+        An empty local folder for the head's files. The core moves them into place.
+    cache : Cache, optional
+        Where features are kept.
+
+    Attributes
+    ----------
+    recipe : Recipe
+        With the recording's sources in its chains.
+    source : str
+        The path or URL of the input; the recording's id if that is an array.
+    stamps : dict
+        The files that the answer depends on, each with a digest of its state.
+    """
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        source: str | os.PathLike[str] | Recording,
+        folder: Path,
+        cache: Cache | None = None,
+    ) -> None:
+        recording = Recording.of(source)
+        self.recipe, self.source = recording.bind(recipe), recording.file or recording.id
+        self.folder, self.cache = folder, cache or Cache.at()
+        self.stamps: dict[str, str] = {}
+        self._span = -math.inf, math.inf
+        self._signals: dict[str, tuple[Signal, set[Use]]] = {}
+        self._stream_keys: list[str] = []
+
+    def changed(self, **settings: Any) -> Job:
+        """This job with another recipe, or with other values for some of its recipe's fields.
+
+        Parameters
+        ----------
+        **settings
+            Fields of `Recipe`, such as ``window="2s"``.
+
+        Returns
+        -------
+        Job
+        """
+        job = copy.copy(self)
+        for computed in ("clock", "x", "y"):
+            vars(job).pop(computed, None)
+        job.recipe = self.recipe.model_copy(update=settings)
+        return job
+
+    def between(self, start: float, stop: float) -> Job:
+        """This job on a span of time. It shares the cached features, and calibrates on the span.
+
+        Parameters
+        ----------
+        start, stop : float
+            Seconds. The span holds the frames from `start` to `stop` inclusive.
+
+        Returns
+        -------
+        Job
+        """
+        job = self.changed()
+        job._span = max(start, self._span[0]), min(stop, self._span[1])
+        return job
+
+    def depends_on(self, source: str) -> str:
+        """Note a file that the head reads itself, so that the work is done again if it changes.
+
+        Parameters
+        ----------
+        source : str
+            A path or URL.
+
+        Returns
+        -------
+        str
+            Its absolute name.
+        """
+        name = sources.absolute(source)
+        if self.stamps.get(name, ABSENT) == ABSENT:
+            try:
+                self.stamps[name] = digest(sources.stamp(name))
+            except InputError as error:
+                raise self._named(error, name) from None
+        return name
+
+    def stamp_files(self, *components: Any, folders: bool = True) -> list[str]:
+        """Depend on each file that the parameters of some components name, and give the stamps."""
+        stamps = []
+        for _, given in files_in(components):
+            name = sources.absolute(given)
+            if folders or not os.path.isdir(name):
+                stamps.append(self.stamps.setdefault(name, self.stamps.get(name) or stamp_of(name)))
+        return stamps
+
+    def open(self, chain: Chain, **changes: Any) -> Signal:
+        """Open the signal that a chain begins with.
+
+        Parameters
+        ----------
+        chain : Chain
+            Such as ``job.recipe.x``.
+        **changes
+            Other parameters for its modality, such as a video's ``size``.
+
+        Returns
+        -------
+        Signal
+        """
+        return self._opened(chain, changes)[0]
+
+    @functools.cached_property
+    def clock(self) -> Clock:
+        """The times of every stream of this job: where x and y overlap, within the job's span."""
+        whole = self._whole_clock()
+        start, stop = max(self._span[0], whole.start), min(self._span[1], whole.stop)
+        if start > stop or not (clock := whole.between(start, stop)):
+            raise InputError(f"no frame lies between {self._span[0]:g} and {self._span[1]:g} s")
+        return clock
+
+    def require(self, seconds: float) -> None:
+        """Raise `InputError` if the recording is shorter than so many seconds."""
+        if (length := len(self.clock) * self.clock.step) < seconds:
+            needed = f"{length:.2f} s, and {seconds:g} s is needed"
+            raise InputError(f"the recording is too short: {needed}")
+
+    def stream(self, chain: Chain | str, cached: bool = True) -> xr.DataArray:
+        """The stream of any chain, on the job's clock.
+
+        Parameters
+        ----------
+        chain : Chain or str
+            A chain, or its name in the recipe.
+        cached : bool
+            Whether to keep what its first step makes of the signal. That is not worth it if
+            only a sample of the frames will be read.
+
+        Returns
+        -------
+        DataArray
+            Dask-backed. Only the samples that its steps calibrate on are computed now.
+        """
+        if isinstance(chain, str):
+            if chain not in (named := self.recipe.named_chains):
+                raise UsageError(f"there is no stream {chain!r}; {suggest(chain, named)}")
+            chain = named[chain]
+        first, rest = split_chain(chain.steps)
+        (signal, identity), whole = self._opened(chain, {}), self._whole_clock()
+        files = self.stamp_files(first)
+        with noting_uses() as used:
+            reader = extracted(signal, first, whole)
+        key = digest(identity, files, first.describe(), code_of(first, used=used), repr(whole))
+        reader = Cached.of(reader, self.cache, key) if cached else reader
+        if self.clock != whole:
+            reader = reader.window(self.clock.first - whole.first, self.clock)
+        files = self.stamp_files(rest)
+        with noting_uses() as used:
+            stream = run_steps(reader, rest)[0].to_stream()
+        self._stream_keys.append(
+            digest(key, files, chain.model_dump(mode="json"), code_of(rest, used=used))
+        )
+        return chain.renamed(stream)
+
+    @functools.cached_property
+    def x(self) -> xr.DataArray:
+        """The first side's stream; see `stream`."""
+        return self.stream("x")
+
+    @functools.cached_property
+    def y(self) -> xr.DataArray:
+        """The second side's stream; see `stream`."""
+        return self.stream("y")
+
+    def evidence(self, x: str = "x", y: str = "y") -> Evidence:
+        """Run the recipe's search over cells and lags, and its significance test.
+
+        Parameters
+        ----------
+        x, y : str
+            The names of two of the recipe's streams.
+
+        Returns
+        -------
+        Evidence
+        """
+        recipe = self.recipe
+        streams = [
+            getattr(self, name) if name in ("x", "y") else self.stream(name) for name in (x, y)
+        ]
+        checkpoint = functools.partial(self.cache.checkpoint, self._key(f"evidence {x} {y}"))
+        return search_pair(
+            Pair.of(streams[0], streams[1]),
+            recipe.measure,
+            recipe.window,
+            recipe.search,
+            checkpoint,
+        )
+
+    def keep(self, name: str, stream: xr.DataArray) -> xr.DataArray:
+        """Compute a costly lazy array once, in parallel, to read it many times.
+
+        Parameters
+        ----------
+        name : str
+            Tells it from the other arrays that this job keeps, and labels the progress bar.
+        stream : DataArray
+            Any array whose first dim is ``time``.
+
+        Returns
+        -------
+        DataArray
+            The same values: in memory if they are few, and otherwise read from the cache.
+        """
+        reader, times = reader_for(stream), stream.get_index("time")
+        if len(reader.blocks) <= 2:
+            kept = reader.load(stage=f"computing {name}").assign_coords(time=times)
+        else:
+            cached = Cached.of(reader, self.cache, self._key(name)).fill(f"computing {name}")
+            kept = cached.to_stream(times.to_numpy())
+        return kept.rename(stream.name).assign_attrs(stream.attrs)
+
+    def save(self, result: xr.Dataset) -> None:
+        """Write ``result.zarr``, block by block, with the recipe and the library versions.
+
+        Parameters
+        ----------
+        result : Dataset
+            Its arrays may be lazy.
+        """
+        write_result(self.folder / "result.zarr", result, self.recipe)
+
+    def _whole_clock(self) -> Clock:
+        return self.recipe.clock(self.open(self.recipe.x), self.open(self.recipe.y))
+
+    def _opened(self, chain: Chain, changes: dict[str, Any]) -> tuple[Signal, str]:
+        """A chain's signal, and a digest of all that its samples depend on."""
+        if isinstance(chain.modality, HeldSamples):
+            return chain.modality.open(self.source), chain.modality.content
+        source = self.depends_on(chain.source or self.source)
+        try:
+            opener = chain.modality or modality_for(source)
+            if changes:
+                interface: Any = Modality
+                opener = build(interface, {**dict(opener), "name": type(opener), **changes})
+            files = self.stamp_files(opener)
+            if (key := digest(source, opener.describe())) not in self._signals:
+                with noting_uses() as used:
+                    self._signals[key] = opener.open(source), used
+            signal, used = self._signals[key]
+            files += [self.stamps[self.depends_on(file)] for file in (source, *signal.other_files)]
+        except InputError as error:
+            raise self._named(error, source) from None
+        return signal, digest(key, files, code_of(opener, used=used))
+
+    def _key(self, name: str) -> str:
+        recipe = self.recipe
+        self.stamp_files(recipe.measure, recipe.head, folders=False)
+        streams = self._stream_keys, repr(self.clock)
+        return digest(name, self.source, self.stamps, streams, recipe.describe(), code_of(recipe))
+
+    def _named(self, error: InputError, source: str) -> InputError:
+        """The caller names the input, so only another file needs naming here."""
+        return error if source == self.source else InputError(f"{sources.shown(source)}: {error}")
+
+
+def stamp_of(name: str) -> str:
+    """A digest of a file's state, or `ABSENT`."""
+    try:
+        return digest(sources.stamp(name))
+    except InputError:
+        return ABSENT

@@ -1,0 +1,225 @@
+"""Run recipes over any number of recordings."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from typing import Any
+
+import pandas as pd
+
+from corrkit.batch import summary as tables
+from corrkit.batch.folder import Summary
+from corrkit.batch.inputs import recordings_in
+from corrkit.batch.recording import Recording
+from corrkit.batch.task import Task
+from corrkit.errors import InputError, UsageError
+from corrkit.execution import scheduling
+from corrkit.execution.cache import Cache, byte_limit
+from corrkit.execution.workers import Workers, current_client, is_local, started
+from corrkit.io import sources
+from corrkit.plugin.registry import installed
+from corrkit.recipes.loading import RecipeSource, load_recipes
+from corrkit.recipes.model import Recipe
+
+Input = str | os.PathLike[str] | Recording
+Inputs = Input | Iterable[Input]
+Result = dict[str, Any]
+
+_TRIM_EVERY = 60  # seconds
+_WORTH_PROCESSES = 6  # recordings; starting processes costs about as much as this many short ones
+
+
+class Batch:
+    """The work of one run, listed but not begun. `run` explains the arguments."""
+
+    def __init__(
+        self,
+        recipes: Sequence[Recipe],
+        inputs: Inputs,
+        out: str | os.PathLike[str],
+        scheduler: Any = None,
+        workers: int | None = None,
+        cache: str | os.PathLike[str] | None = None,
+    ) -> None:
+        self.recipes = list(recipes)
+        self.scheduler, self.workers = scheduler or current_client() or "auto", workers
+        self.out, self._out_as_given = sources.absolute(out).rstrip("/"), os.fspath(out).rstrip("/")
+        # A cluster's workers share the output folder, and perhaps nothing else.
+        shared = None if is_local(self.scheduler) else f"{self.out}/.corrkit"
+        self.cache = Cache.at(cache or shared)
+        byte_limit()  # a wrong one is refused before the work, not in the middle of it
+        tables.check_destination(self.out)
+        given = [inputs] if isinstance(inputs, str | os.PathLike | Recording) else list(inputs)
+        self.tasks: list[Task] = []
+        self.reused = 0
+        """How many results an earlier run had finished."""
+        for recipe in self.recipes:
+            wanted = recipe.x.modality.name if recipe.x.modality else None
+            entries = [e for e in installed().entries("modality") if wanted in (None, e.name)]
+            suffixes = {suffix for entry in entries for suffix in entry.suffixes}
+            recordings: dict[Any, Recording] = {}
+            for one in given:
+                found: Any = (
+                    [one]
+                    if isinstance(one, Recording)
+                    else recordings_in(os.fspath(one), suffixes, self.out)
+                )
+                recordings |= {each: Recording.of(each) for each in found}
+            self.tasks += [Task.of(recipe, r, self.out, self.cache) for r in recordings.values()]
+        if not self.tasks:
+            raise UsageError("there are no inputs")
+
+    def results(self, progress: scheduling.Progress | None = None) -> Iterator[Result]:
+        """Do the work, yielding each recording's result as it ends; then write the tables."""
+        failures: dict[str, Summary] = {}
+        with started(self.scheduler, self.workers, self.recipes) as workers:
+            try:
+                for task, summary in self._outcomes(workers, progress):
+                    if "error" in summary:
+                        failures[task.folder.name] = summary
+                    yield self._result(task, summary)
+            finally:
+                workers.reset()
+                tables.write(self.out, failures)
+
+    def _result(self, task: Task, summary: Summary) -> Result:
+        head = {"input": task.recording.id} | (
+            {"recipe": task.recipe.name} if self.recipes[1:] else {}
+        )
+        if "error" in summary:
+            return head | {"error": summary["error"]}
+        values = {k: v for k, v in summary.items() if k not in ("input", "recipe", "corrkit")}
+        return head | {"output": f"{self._out_as_given}/{task.folder.name}"} | values
+
+    def _outcomes(
+        self, workers: Workers, progress: scheduling.Progress | None
+    ) -> Iterator[tuple[Task, Summary]]:
+        waiting = []
+        for task in self.tasks:
+            if summary := task.finished():
+                self.reused += 1
+                yield task, summary
+            else:
+                waiting.append(task)
+        trimmed = time.monotonic()
+        for outcome in _dispatch(waiting, workers, progress):
+            yield outcome
+            if time.monotonic() - trimmed > _TRIM_EVERY:
+                self._trim()
+                trimmed = time.monotonic()
+        if waiting:
+            self._trim()
+
+    def _trim(self) -> None:
+        with contextlib.suppress(OSError):  # a recording's own failure will name a broken cache
+            self.cache.trim()
+
+
+def _dispatch(
+    tasks: list[Task], workers: Workers, progress: scheduling.Progress | None
+) -> Iterator[tuple[Task, Summary]]:
+    """Give each worker whole recordings, but share out the blocks of any that is too large."""
+    few = workers.kind == "auto" and (len(tasks) < _WORTH_PROCESSES or workers.count == 1)
+    sizes = [1 if few else sources.size_of(task.recording.file or "") for task in tasks]
+    share = 0 if few else sum(sizes) / (2 * workers.count)
+    yield from _whole([o for o, size in zip(tasks, sizes, strict=True) if size <= share], workers)
+    for task in (o for o, size in zip(tasks, sizes, strict=True) if size > share):
+        for _ in range(2):
+            check = workers.installation.check if workers.installation else None
+            config = scheduling.ExecutionConfig(
+                workers.for_blocks(), workers.count, progress, check
+            )
+            with config.applied():
+                summary = task.run()
+            if not summary["corrkit"].get("lost_worker"):
+                break
+            workers.reset()
+        yield task, summary
+
+
+def _whole(tasks: list[Task], workers: Workers) -> Iterator[tuple[Task, Summary]]:
+    waiting, registered = deque(tasks), installed().registered()
+    running: dict[Future[Summary], Task] = {}
+
+    def submit(task: Task) -> Future[Summary]:
+        try:
+            return workers.for_recordings().submit(task.run_alone, registered, workers.installation)
+        except BrokenExecutor as error:
+            refused: Future[Summary] = Future()
+            refused.set_exception(error)
+            return refused
+
+    while waiting or running:
+        while waiting and len(running) < 2 * workers.count:
+            task = waiting.popleft()
+            running[submit(task)] = task
+        ended = wait(running, return_when=FIRST_COMPLETED).done
+        if any(isinstance(future.exception(), BrokenExecutor) for future in ended):
+            # A dead process takes the pool with it. One at a time shows whose fault it was.
+            suspects, running = list(running.values()), {}
+            workers.reset()
+            for task in suspects:
+                yield task, _outcome(task, submit(task), workers)
+            continue
+        for future in ended:
+            task = running.pop(future)
+            yield task, _outcome(task, future, workers)
+
+
+def _outcome(task: Task, future: Future[Summary], workers: Workers) -> Summary:
+    if (error := future.exception()) is None:
+        return future.result()
+    if isinstance(error, BrokenExecutor):
+        workers.reset()
+        error = InputError("its worker died twice, perhaps for lack of memory")
+    return task.failed(error)
+
+
+def run(
+    recipe: RecipeSource | list[RecipeSource],
+    inputs: Inputs,
+    out: str | os.PathLike[str],
+    *,
+    settings: Mapping[str, Any] | None = None,
+    scheduler: Any = None,
+    workers: int | None = None,
+    cache: str | os.PathLike[str] | None = None,
+) -> pd.DataFrame:
+    """Run a recipe over recordings, going on from whatever an earlier run finished.
+
+    Parameters
+    ----------
+    recipe : str, path, mapping or Recipe, or a list of these
+        As for `load_recipe`.
+    inputs : str, path or Recording, or several
+        Files, folders, URLs, or recordings of several sources.
+    out : str or path
+        A folder or URL. It gets a folder for each recording, ``summary.csv`` and ``report.html``.
+    settings : mapping, optional
+        Changes to the recipe, by dotted key.
+    scheduler : str or distributed.Client, optional
+        ``"threads"``, ``"processes"``, a scheduler's address or a client. By default, the
+        caller's client if there is one, and otherwise this machine's cores.
+    workers : int, optional
+        How many local workers.
+    cache : str or path, optional
+        Where features are kept.
+
+    Returns
+    -------
+    DataFrame
+        A row for each recording, in the order given. ``error`` is the cause of a failure.
+    """
+    given = recipe if isinstance(recipe, list) else [recipe]
+    recipes = [each for one in given for each in load_recipes(one, settings)]
+    batch = Batch(recipes, inputs, out, scheduler, workers, cache)
+    place = {task.recording.id: index for index, task in enumerate(batch.tasks)}
+    table = pd.DataFrame(sorted(batch.results(), key=lambda result: place[result["input"]]))
+    table = table if "error" in table else table.assign(error=None)
+    last = [column for column in ("error", "answer") if column in table]  # pandas shows the ends
+    return table[[*table.columns.drop(last), *last]]

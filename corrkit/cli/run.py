@@ -1,0 +1,115 @@
+"""Run a batch from the command line, and print its results."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import json
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import typer
+
+from corrkit.batch.runner import Batch, Result
+from corrkit.cli.console import duration, say, size
+from corrkit.cli.options import RunOptions
+from corrkit.execution.scheduling import Progress
+from corrkit.io.sources import shown
+from corrkit.recipes.loading import load_recipes
+from corrkit.recipes.overrides import parse_setting
+
+
+def analyse(
+    recipe: str,
+    default: str | None,
+    inputs: list[str],
+    settings: dict[str, Any],
+    options: RunOptions,
+) -> None:
+    """Carry out an analysing command; it ends with status 1 if any recording failed."""
+    changes = dict(map(parse_setting, options.settings or ())) | settings
+    recipes = load_recipes(recipe, changes, default)
+    batch = Batch(recipes, inputs, options.out, options.scheduler, options.workers, options.cache)
+    if options.dry_run:
+        _list_work(batch, options.json)
+        return
+    count, failed = len(batch.tasks), 0
+    with _bars(count, sys.stderr.isatty() and not options.json) as (blocks, one_more):
+        for result in _unless_interrupted(batch.results(blocks), count):
+            failed += "error" in result
+            one_more()
+            if options.json:
+                print(json.dumps(result), flush=True)
+            else:
+                _tell(result, alone=count == 1)
+    if count > 1 and not options.json:
+        earlier = f" ({batch.reused} by an earlier run)" if batch.reused else ""
+        report = f"{options.out.rstrip('/')}/report.html"
+        say(f"{count - failed} analysed{earlier}, {failed} failed. See {report}")
+    if failed:
+        raise typer.Exit(1)
+
+
+def _unless_interrupted(results: Iterator[Result], count: int) -> Iterator[Result]:
+    done = 0
+    try:
+        for result in results:
+            done += 1
+            yield result
+    except KeyboardInterrupt:
+        say(f"Interrupted after {done} of {count}. Run the same command to go on.", error=True)
+        raise
+
+
+def _tell(result: Result, alone: bool) -> None:
+    if "error" in result:
+        say(result["error"], error=True)
+        return
+    label = f" ({result['recipe']})" if "recipe" in result else ""
+    say(f"{shown(result['input'])}{label}: {result['answer']}")
+    if alone:
+        say(f"The results are in {result['output']}")
+
+
+@contextlib.contextmanager
+def _bars(count: int, wanted: bool) -> Iterator[tuple[Progress | None, Any]]:
+    """A bar for the recordings, and one for the blocks of a long one."""
+    if not wanted:
+        yield None, lambda: None
+        return
+    from rich import console, progress
+
+    columns = *progress.Progress.get_default_columns(), progress.TimeElapsedColumn()
+    terminal = console.Console(stderr=True, soft_wrap=True)
+    redirect = sys.stdout.isatty()
+    with progress.Progress(
+        *columns, console=terminal, transient=True, redirect_stdout=redirect
+    ) as bars:
+        recordings = bars.add_task("recordings", total=count, visible=count > 1)
+        stage = bars.add_task("opening", total=None, visible=count == 1)
+
+        def blocks(doing: str, done: int, total: int) -> None:
+            bars.update(stage, description=doing, completed=done, total=total, visible=True)
+
+        yield blocks, lambda: bars.advance(recordings)
+
+
+def _list_work(batch: Batch, as_json: bool) -> None:
+    from corrkit.batch.estimate import estimates
+
+    work = []
+    for each in estimates(batch):
+        work += [each] if each.status == "to do" else []
+        if as_json:
+            print(json.dumps(dataclasses.asdict(each)), flush=True)
+        else:
+            length = f", {duration(each.duration)} long" if each.duration else ""
+            say(f"{shown(each.input)}: {each.status}{length}")
+    if not as_json:
+        say(
+            f"{len(work)} of {len(batch.tasks)} to do, in about "
+            f"{duration(sum(each.seconds for each in work))}, writing about "
+            f"{size(sum(each.result_bytes for each in work))} of results and "
+            f"{size(sum(each.cache_bytes for each in work))} of cached features."
+        )

@@ -1,0 +1,1 @@
+"""Paths and URLs, and safe ways to write files."""

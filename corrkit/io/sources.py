@@ -1,0 +1,108 @@
+"""Paths and URLs: find them, open them, and tell when they have changed."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import posixpath
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+from urllib.parse import unquote, urlsplit
+
+import fsspec
+
+from corrkit.errors import InputError, UsageError
+
+_STAMPS = ("ETag", "etag", "generation", "md5Hash", "Digest", "mtime", "LastModified", "created")
+
+
+def is_url(source: str) -> bool:
+    """Whether this names something other than a file of this machine."""
+    return "://" in source and not source.startswith("file://")
+
+
+def absolute(source: str | os.PathLike[str]) -> str:
+    """The name by which a worker in any directory finds the same thing."""
+    name = os.fspath(source)
+    return name if is_url(name) else str(Path(name.removeprefix("file://")).expanduser().absolute())
+
+
+def locate(source: str) -> tuple[Any, str]:
+    """The fsspec file system of a source, and its path there. No character is a wildcard."""
+    if not is_url(source):
+        return fsspec.filesystem("file", auto_mkdir=True), absolute(source)
+    try:
+        filesystem, path = fsspec.core.url_to_fs(source, use_listings_cache=False)
+    except (ImportError, ValueError) as error:
+        raise UsageError(f"cannot reach {shown(source)}: {error}") from error
+    return filesystem, path
+
+
+def shown(source: str) -> str:
+    """A source as it may be written down: a URL loses its password and its signed query."""
+    if not is_url(source):
+        return source
+    if "::" in source.partition("://")[0]:  # a chain, such as simplecache::https://...
+        wrapper, _, inner = source.partition("::")
+        return f"{wrapper}::{shown(inner)}"
+    parts = urlsplit(source)
+    query = "" if parts.scheme in ("http", "https") else parts.query
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2], query=query).geturl()
+
+
+def file_name(source: str) -> str:
+    """The last part of a path or URL."""
+    if source.startswith(("http://", "https://")):
+        return unquote(posixpath.basename(urlsplit(source).path))
+    return Path(source).name
+
+
+def suffix_of(source: str) -> str:
+    """The ending of a file's name, in lower case."""
+    return Path(file_name(source)).suffix.lower()
+
+
+@contextlib.contextmanager
+def open_source(source: str) -> Iterator[IO[bytes]]:
+    """Open a path or URL to read bytes."""
+    filesystem, path = locate(source)
+    with filesystem.open(path, "rb") as file:
+        yield file
+
+
+def size_of(source: str) -> int:
+    """Bytes in a file, or 0 if that cannot be told."""
+    filesystem, path = locate(source)
+    try:
+        return int(filesystem.size(path) or 0)
+    except Exception:  # the analysis will name the cause
+        return 0
+
+
+def stamp(source: str) -> list[Any]:
+    """Something that changes whenever a file or folder does; it also checks that there is one."""
+    filesystem, path = locate(source)
+    try:
+        info = filesystem.info(path)
+    except (FileNotFoundError, NotADirectoryError):
+        raise InputError("no such file") from None
+    if info["type"] == "file" and info.get("size") == 0:
+        raise InputError("the file is empty")
+    files = filesystem.find(path, detail=True) if info["type"] == "directory" else {path: info}
+    if info["type"] == "directory":  # corrkit's own locks and drafts are not its content
+        files = {name: file for name, file in files.items() if "/.corrkit" not in name[len(path) :]}
+    if not is_url(source):
+        # The change time also catches a file replaced by one with the same date and size.
+        found = ((name, os.stat(name)) for name in sorted(files))
+        return [[name, s.st_size, s.st_mtime_ns, s.st_ctime_ns] for name, s in found]
+    return [
+        [
+            source,
+            name,
+            file.get("size"),
+            [str(file[k]) for k in _STAMPS if k in file] or uuid.uuid4().hex,
+        ]
+        for name, file in sorted(files.items())
+    ]

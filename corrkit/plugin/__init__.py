@@ -1,0 +1,1 @@
+"""The hooks that plugins implement, and the registry that finds their components by name."""

@@ -1,0 +1,1 @@
+"""The search over cells and lags, and its significance test."""

@@ -1,0 +1,86 @@
+"""Gaussian blur, as matrix products."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from corrkit.interfaces.component import Array
+
+_DEVIATIONS = 3
+_RUN = 128  # rows blurred by one product
+
+
+def blur_reach(sigma: float) -> int:
+    """How far `blur` reaches.
+
+    Parameters
+    ----------
+    sigma : float
+        The Gaussian's standard deviation.
+
+    Returns
+    -------
+    int
+        The neighbours that count on either side: three standard deviations, rounded up.
+    """
+    return math.ceil(_DEVIATIONS * sigma)
+
+
+@functools.lru_cache(maxsize=64)
+def _weights(sigma: float, rows: int, columns: int, offset: int, dtype: np.dtype) -> Array:
+    reach = blur_reach(sigma)
+    apart = np.subtract.outer(np.arange(rows) + offset, np.arange(columns))
+    total = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2).sum()
+    return np.asarray(np.exp(-0.5 * (apart / sigma) ** 2) * (np.abs(apart) <= reach) / total, dtype)
+
+
+def _along(values: Array, axis: int, sigma: float) -> Array:
+    size, reach = values.shape[axis], blur_reach(sigma)
+    stacked = values.reshape(math.prod(values.shape[:axis]), size, -1)
+    result = np.empty(stacked.shape, stacked.dtype)
+    for start in range(0, size, _RUN):
+        out = slice(start, min(size, start + _RUN))
+        near = slice(max(0, start - reach), min(size, out.stop + reach))
+        shape = out.stop - start, near.stop - near.start
+        weights = _weights(sigma, *shape, start - near.start, values.dtype)
+        if stacked.shape[2] == 1:
+            result[:, out, 0] = stacked[:, near, 0] @ weights.T
+        else:
+            np.matmul(weights, stacked[:, near], out=result[:, out])
+    return result.reshape(values.shape)
+
+
+def blur(values: Array, sigmas: Sequence[float], average: bool = False) -> Array:
+    """Blur an array with a Gaussian.
+
+    Parameters
+    ----------
+    values : ndarray of float
+    sigmas : sequence of float
+        The standard deviation along each leading axis; 0 leaves an axis alone.
+    average : bool
+        If false, the array counts as 0 beyond its ends, and must be finite. If true, each value
+        becomes the weighted mean of its finite neighbours, and what was missing stays NaN.
+
+    Returns
+    -------
+    ndarray
+        Of the same shape and dtype.
+    """
+    if average and values.size:
+        known = np.isfinite(values)
+        if known.all():
+            line = [n if sigma else 1 for n, sigma in zip(values.shape, sigmas, strict=False)]
+            ones = np.ones(line + [1] * (values.ndim - len(line)), values.dtype)
+            return np.asarray(blur(values, sigmas) / blur(ones, sigmas))
+        total, mass = (
+            blur(v, sigmas) for v in (np.where(known, values, 0), known.astype(values.dtype))
+        )
+        return np.asarray(np.divide(total, mass, out=np.full_like(total, np.nan), where=known))
+    for axis, sigma in enumerate(sigmas):
+        values = _along(values, axis, sigma) if sigma and values.size else values
+    return values

@@ -1,0 +1,89 @@
+"""Find the peak of a curve or of a map."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from corrkit.interfaces.component import Array
+from corrkit.stats.pooling import pooled
+
+
+def best_place(scores: xr.DataArray, neighbours: float = 0.0) -> tuple[float, dict[str, Any]]:
+    """The best cell in one row of scores.
+
+    Parameters
+    ----------
+    scores : DataArray
+        ``(*cells)``, such as a row from `Live.push`.
+    neighbours : float
+        First pool each cell with those within about this many cells, as a recipe's search does.
+
+    Returns
+    -------
+    score : float
+        NaN if no cell has a score.
+    cell : dict
+        Its label along each dim.
+
+    Examples
+    --------
+    >>> best_place(xr.DataArray([0.1, 0.7, np.nan], {"lead": ["I", "II", "V"]}))
+    (0.7, {'lead': 'II'})
+    """
+    values = scores.to_numpy().ravel()
+    if not (known := np.isfinite(values)).any():
+        return np.nan, {}
+    level = np.where(known, pooled(np.where(known, values, 0), scores.shape, neighbours), -np.inf)
+    place = zip(scores.dims, np.unravel_index(level.argmax(), scores.shape), strict=True)
+    return float(level.max()), {str(dim): scores[dim].to_numpy().item(at) for dim, at in place}
+
+
+def peak_offset(curve: Array, top: int) -> float:
+    """Place a peak between samples, by the parabola through it and its two neighbours.
+
+    Parameters
+    ----------
+    curve : ndarray
+    top : int
+        The index of the peak.
+
+    Returns
+    -------
+    float
+        Steps from `top`, between -0.5 and 0.5.
+    """
+    if not 0 < top < len(curve) - 1:
+        return 0.0
+    before, at, after = curve[top - 1 : top + 2]
+    bend = before - 2 * at + after
+    return float(np.clip((before - after) / (2 * bend), -0.5, 0.5)) if -np.inf < bend < 0 else 0.0
+
+
+def peak_of(heat: xr.DataArray) -> list[float]:
+    """The highest point of a map, placed between its cells.
+
+    Parameters
+    ----------
+    heat : DataArray
+        With the dims ``y`` and ``x``. NaN is passed over.
+
+    Returns
+    -------
+    list of float
+        ``[x, y]``, to four decimals.
+    """
+    values = np.nan_to_num(heat.transpose("y", "x").to_numpy(), nan=-np.inf, neginf=-np.inf)
+    row, column = map(int, np.unravel_index(values.argmax(), values.shape))
+    return [
+        round(float(np.interp(top + peak_offset(line, top), range(len(line)), heat[dim])), 4)
+        for dim, line, top in (("x", values[row], column), ("y", values[:, column], row))
+    ]
+
+
+def best_lag(by_lag: Array) -> int:
+    """The index of the highest of some scores by lag, and of equals the nearest to the middle."""
+    tied = np.flatnonzero(by_lag == by_lag.max())
+    return int(tied[np.abs(tied - len(by_lag) // 2).argmin()])

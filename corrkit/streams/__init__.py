@@ -1,0 +1,1 @@
+"""Streams: how they are read, extracted from signals and aligned."""

@@ -1,0 +1,139 @@
+"""Streams as users hold them: DataArrays with dims (time, *cells, feature)."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from corrkit.errors import InputError
+from corrkit.execution import scheduling
+from corrkit.interfaces.modality import Signal
+from corrkit.streams.blocks import times_of
+from corrkit.streams.readers import Reader, reader_of
+from corrkit.timebase.clock import Clock
+from corrkit.timebase.dates import Epoch, to_seconds
+
+
+def as_stream(data: Any, what: str = "the stream") -> xr.DataArray:
+    """Give an array or a DataArray the dims (time, *cells, feature), without reading it.
+
+    With no dim called ``feature`` a DataArray has one feature, and so has a 1-D array. The index
+    of a pandas object is its time, unless it holds whole numbers.
+    """
+    if isinstance(data, Signal | str | os.PathLike):
+        raise InputError(f"{what} is no stream yet: corrkit.extract makes one of an opened signal")
+    if isinstance(data, xr.Dataset):
+        raise InputError(f"{what} is a Dataset; pass one of its variables, {list(data)}")
+    if isinstance(data, pd.Series | pd.DataFrame):
+        timed = data.index.dtype.kind in "fmM" or (len(data) and Epoch.of(data.index))
+        times = {"time": data.index.rename("time")} if timed else {}
+        data = _named(_as_array(data, what), what).assign_coords(times)
+    elif not isinstance(data, xr.DataArray):
+        data = _named(_as_array(data, what), what)
+    if "time" not in data.dims:
+        raise InputError(f"{what} has no dim called 'time'; its dims are {data.dims}")
+    if data.dtype.kind not in "biuf":
+        raise InputError(f"{what} must hold real numbers, not {data.dtype}")
+    if 0 in data.shape:
+        raise InputError(f"{what} is empty: its shape is {data.shape}")
+    if "feature" not in data.dims:
+        data = data.expand_dims("feature", axis=-1)
+    ordered = data.dims[0] == "time" and data.dims[-1] == "feature"
+    stream: xr.DataArray = data if ordered else data.transpose("time", ..., "feature")
+    return stream
+
+
+def _named(array: Any, what: str) -> xr.DataArray:
+    if array.ndim == 0 or not all(size >= 0 for size in array.shape):
+        raise InputError(f"{what} needs a known shape (time, *cells, feature), not {array.shape}")
+    cells = [f"cell_{axis}" for axis in range(array.ndim - 2)]
+    return xr.DataArray(array, dims=["time", *cells, "feature"][: array.ndim])
+
+
+def _as_array(data: Any, what: str) -> Any:
+    if type(data).__module__.startswith("zarr."):
+        import dask.array
+
+        return dask.array.from_zarr(data)
+    if isinstance(data, np.ma.MaskedArray):
+        return np.ma.filled(data * 1.0, np.nan)
+    try:
+        if isinstance(data, pd.Series | pd.DataFrame):
+            return data.to_numpy(float, na_value=np.nan)
+        return data if hasattr(data, "dask") else np.asarray(data)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{what} is not an array of numbers: {error}") from None
+
+
+def in_seconds(stream: xr.DataArray, epoch: Epoch | None) -> xr.DataArray:
+    """The stream with its times as seconds; dates count from `epoch`."""
+    times = to_seconds(index := stream.indexes["time"], epoch)
+    if not (np.diff(times) > 0).all():
+        raise InputError("a stream's times must be numbers or dates, and must increase")
+    return stream if index.dtype == float else stream.assign_coords(time=times)
+
+
+def clock_of(stream: xr.DataArray) -> Clock:
+    """The clock of a stream, on which `extract` can put another.
+
+    Parameters
+    ----------
+    stream : DataArray
+        Its times, in seconds or dates, must be evenly spaced.
+
+    Returns
+    -------
+    Clock
+    """
+    epoch = Epoch.of(index := stream.get_index("time"))
+    if (clock := Clock.fit(to_seconds(index, epoch))) is None:
+        raise InputError("the stream's times are not evenly spaced; corrkit.align resamples them")
+    return replace(clock, epoch=epoch)
+
+
+def reader_for(stream: xr.DataArray) -> Reader:
+    """The reader of any array over time. Its blocks' times are row numbers."""
+    return reader_of(stream.transpose("time", ...), Clock(0.0, 1.0, stream.sizes["time"]))
+
+
+def _dated(block: xr.DataArray, stream: xr.DataArray) -> xr.DataArray:
+    """Replace the row numbers that label a block from `reader_for` with the stream's times."""
+    return block.assign_coords(time=stream.get_index("time")[times_of(block).astype(int)])
+
+
+def in_blocks(stream: xr.DataArray) -> Iterator[xr.DataArray]:
+    """Go through a stream of any length in bounded memory.
+
+    Parameters
+    ----------
+    stream : DataArray
+        Any array with a dim ``time``.
+
+    Yields
+    ------
+    DataArray
+        Consecutive blocks, in memory.
+    """
+    return (_dated(block, stream) for block in reader_for(stream).each_block())
+
+
+def sample_of(stream: xr.DataArray) -> xr.DataArray:
+    """The frames on which a stream is calibrated.
+
+    Parameters
+    ----------
+    stream : DataArray
+        Any array with a dim ``time``.
+
+    Returns
+    -------
+    DataArray
+        In memory: every frame, or beyond 16,384 frames or 64 MB, 16 stretches spread evenly.
+    """
+    return _dated(scheduling.run(reader_for(stream).sample()), stream)

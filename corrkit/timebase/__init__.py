@@ -1,0 +1,1 @@
+"""All time arithmetic: clocks, durations and dates."""

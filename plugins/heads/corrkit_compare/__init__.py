@@ -1,0 +1,96 @@
+"""Compare any two recordings: sensor tables, arrays, sounds and videos."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from corrkit import Entry, UsageError, hookimpl, recipes_beside
+from corrkit.cli import Request, head_command
+
+
+def _reading(metavar: str | None, text: str) -> Any:
+    return Option(metavar=metavar, help=text, rich_help_panel="Reading the files")
+
+
+_COLUMNS = "By name, position or wildcard, with commas between; NAME=a+b makes one cell of several."
+
+
+@head_command("compare")
+def compare(
+    x: Annotated[str, Argument(metavar="X", help="A file or URL that a modality opens.")],
+    y: Annotated[str, Argument(metavar="Y", help="Another, or the same one again.")],
+    max_lag: Annotated[
+        str | None, Option(metavar="DURATION", help="How far to search either way, such as 5s.")
+    ] = None,
+    align: Annotated[
+        Literal["time", "start"] | None,
+        Option(help="Let the two meet by their times (the default), or start together."),
+    ] = None,
+    x_columns: Annotated[str | None, _reading("LIST", _COLUMNS)] = None,
+    y_columns: Annotated[str | None, _reading("LIST", "The same for Y.")] = None,
+    rate: Annotated[float | None, _reading("HZ", "Rows a second, where no column tells.")] = None,
+    x_rate: Annotated[float | None, _reading("HZ", "The same for X alone.")] = None,
+    y_rate: Annotated[float | None, _reading("HZ", "The same for Y alone.")] = None,
+    time: Annotated[str | None, _reading("COLUMN", "The column of times, or none.")] = None,
+    x_time: Annotated[str | None, _reading("COLUMN", "The same for X alone.")] = None,
+    y_time: Annotated[str | None, _reading("COLUMN", "The same for Y alone.")] = None,
+    time_unit: Annotated[
+        Literal["s", "ms", "us", "ns", "min", "h", "days"] | None,
+        _reading("UNIT", "Of times whose heading names none: s, ms, us, ns, min, h or days."),
+    ] = None,
+    timezone: Annotated[str | None, _reading("ZONE", "Of dates that name none.")] = None,
+    date_order: Annotated[
+        Literal["dmy", "mdy"] | None, _reading(None, "For dates such as 01/02/2024.")
+    ] = None,
+    decimal: Annotated[str | None, _reading("MARK", "A point or a comma.")] = None,
+    encoding: Annotated[
+        str | None, _reading("NAME", "Text encoding of a table, such as latin-1. Default: UTF-8.")
+    ] = None,
+    lenient: Annotated[
+        bool,
+        Option(
+            "--lenient",
+            help="Take unreadable cells as missing.",
+            rich_help_panel="Reading the files",
+        ),
+    ] = False,
+    along: Annotated[str | None, _reading("DIM", "An array's dim or axis of time.")] = None,
+) -> Request:
+    """Tell whether two recordings go together, at what lag, when, and in which channels."""
+    if not all(0 < given < float("inf") for given in (rate, x_rate, y_rate) if given is not None):
+        raise UsageError("a rate must be a positive number of rows a second")
+    both = {
+        "rate": rate,
+        "time": time,
+        "time_unit": time_unit,
+        "timezone": timezone,
+        "date_order": date_order,
+        "decimal": decimal,
+        "encoding": encoding,
+        "lenient": lenient or None,
+        "along": along,
+    }
+    settings: dict[str, Any] = {f"head.both.{key}": value for key, value in both.items()}
+    for side, columns, own_rate, own_time in (
+        ("x", x_columns, x_rate, x_time),
+        ("y", y_columns, y_rate, y_time),
+    ):
+        names = [name.strip() for name in (columns or "").split(",") if name.strip()]
+        own = {"columns": names or None, "rate": own_rate, "time": own_time}
+        settings |= {f"head.{side}.{key}": value for key, value in own.items()}
+    return [x], {**settings, "y.source": y, "search.max_lag": max_lag, "head.align": align}
+
+
+@hookimpl
+def register_components() -> list[Entry]:
+    return [
+        Entry("head", "compare", "corrkit_compare.head:Compare"),
+        Entry("extractor", "aspects", "corrkit_compare.aspects:Aspects"),
+        *recipes_beside(__file__),
+    ]
+
+
+@hookimpl
+def register_commands() -> list[Callable[..., None]]:
+    return [compare]

@@ -1,0 +1,200 @@
+"""The sound of a video or of a sound file."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+import av
+import numpy as np
+import xarray as xr
+from pydantic import Field
+
+from corrkit import Array, InputError, Signal
+from corrkit_media.container import Track, opened, refuse_a_jump_back
+from corrkit_media.frames import is_folder, sound_of
+from corrkit_media.streaming import MediaModality, Receiver
+
+_SEGMENT = 20  # seconds
+_PREROLL = 0.25  # seconds; the first frames after a seek are inexact
+_ROUNDING = 0.0015  # seconds by which a container may round a timestamp
+_JITTER = 0.02  # seconds by which a frame's timestamp may stray and still follow on
+_LONGEST_FILLED = 10  # seconds of lost live sound that become silence; more stay a gap
+_SILENT = 1e-4  # of full scale
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Decodes fixed segments, each on its own, so no sample depends on where a read began."""
+
+    track: Track
+    rate: int
+    layout: str
+    channels: int
+    frame_size: int
+    frame_edge: int
+    """A sample at which a frame begins."""
+    rounded: bool = True
+    """Whether the container's timestamps are coarser than the samples."""
+
+    def segment(self, number: int) -> Array:
+        """Samples (time, channel). Where packets are lost there is silence, as a player has it."""
+        first, count = number * _SEGMENT * self.rate, _SEGMENT * self.rate
+        samples = np.zeros((count, self.channels), np.float32)
+        decoder = _Placer(self)
+        for frame in itertools.chain(self.track.frames(first / self.rate - _PREROLL), [None]):
+            for place, values in decoder.take(frame):
+                if place >= first + count:
+                    return samples
+                begin, end = max(place, first), min(place + len(values), first + count)
+                if begin < end:
+                    samples[begin - first : end - first] = values[begin - place : end - place]
+        return samples
+
+    def place(self, stamped: int, expected: int | None) -> int:
+        """The sample at which a frame begins, given its timestamp and where the last one ended."""
+        if expected is not None and abs(stamped - expected) <= _JITTER * self.rate:
+            return expected
+        if not self.rounded or stamped < self.frame_edge:
+            return stamped
+        on_grid = (
+            self.frame_edge + round((stamped - self.frame_edge) / self.frame_size) * self.frame_size
+        )
+        return on_grid if abs(on_grid - stamped) <= _ROUNDING * self.rate else stamped
+
+
+class _Placer:
+    """Converts frames to the first one's layout and rate, which a broadcast may change."""
+
+    def __init__(self, samples: Samples) -> None:
+        self.samples = samples
+        self._form: tuple[Any, ...] = ()
+        self._converter: Any = None
+        self._expected: int | None = None
+
+    def take(self, frame: Any) -> Iterator[tuple[int, Array]]:
+        """The first sample's number, and the samples, of what a frame completes; None ends."""
+        samples, converted = self.samples, list[Any]()
+        form = () if frame is None else (frame.format.name, frame.layout.name, frame.rate)
+        if form != self._form:
+            converted += self._converter.resample(None) if self._converter else []
+            self._form, self._converter = (
+                form,
+                av.AudioResampler("flt", samples.layout, samples.rate),
+            )
+        for each in converted + (self._converter.resample(frame) if form else []):
+            if each.pts is None and self._expected is not None:  # as WMA's last frame is
+                place = self._expected
+            else:
+                place = samples.place(
+                    round(samples.track.time_of(each) * samples.rate), self._expected
+                )
+            self._expected = place + each.samples
+            values = np.frombuffer(each.planes[0], np.float32, each.samples * samples.channels)
+            yield place, values.reshape(-1, samples.channels)
+
+
+class _LiveSound:
+    """Fills short losses with silence, and drops what overlaps, as in a file."""
+
+    def __init__(self, track: Track) -> None:
+        self._track = track
+        self._placer: _Placer | None = None
+        self._next: int | None = None
+
+    def take(self, frame: Any) -> Iterator[xr.DataArray]:
+        if self._placer is None:
+            if frame is None:
+                return
+            edge = round(self._track.time_of(frame) * frame.rate) + frame.samples
+            layout = frame.layout.name, frame.layout.nb_channels
+            self._placer = _Placer(Samples(self._track, frame.rate, *layout, frame.samples, edge))
+        rate = self._placer.samples.rate
+        for place, values in self._placer.take(frame):
+            first = place if self._next is None else self._next
+            refuse_a_jump_back(place / rate, first / rate)
+            first = place if place - first > _LONGEST_FILLED * rate else first
+            if place + len(values) > first:
+                self._next = place + len(values)
+                filled = np.pad(values, ((max(0, place - first), 0), (0, 0)))[
+                    max(0, first - place) :
+                ]
+                yield _labelled(filled, first, rate).assign_attrs(rate=float(rate))
+
+
+def _labelled(values: Array, first: int, rate: float) -> xr.DataArray:
+    times = np.arange(first, first + len(values), dtype=float) / rate
+    return xr.DataArray(values, {"time": times}, ("time", "channel"))
+
+
+@dataclass
+class AudioSignal(Signal):
+    """Samples (time, channel) of float32, at the file's own rate."""
+
+    samples: Samples
+    start: float
+    stop: float
+    rate: float
+    other_files: tuple[str, ...]
+
+    def read(self, start: float, stop: float) -> xr.DataArray:
+        return xr.concat(list(self.pieces(start, stop)), "time")
+
+    def pieces(self, start: float, stop: float) -> Iterator[xr.DataArray]:
+        first = math.ceil(np.clip(start, self.start, self.stop + 1) * self.rate - 1e-6)
+        end = math.ceil(np.clip(stop, self.start, self.stop + 0.5 / self.rate) * self.rate - 1e-6)
+        size = _SEGMENT * self.samples.rate
+        if first >= end:
+            yield _labelled(np.empty((0, self.samples.channels), np.float32), 0, self.rate)
+            return
+        for number in range(first // size, (end - 1) // size + 1):
+            begin = max(first, number * size)
+            values = self.samples.segment(number)[begin - number * size : end - number * size]
+            yield _labelled(values, begin, self.rate)
+
+
+class Audio(MediaModality):
+    """The sound of any file that FFmpeg reads, each sample placed by its timestamp."""
+
+    name = "audio"
+    track_kind = "audio"
+    dims: ClassVar[tuple[str, ...]] = ("channel",)
+
+    track: int | None = Field(default=None, ge=0, description="Which sound track, from 0.")
+
+    def open(self, source: str) -> AudioSignal:
+        source = sound_of(source) if is_folder(source) else source
+        with opened(source) as container:
+            track = Track.find(source, container, "audio", self.track)
+            rounded = container.streams[track.index].time_base > _ROUNDING / 10
+        frames = list(itertools.islice(track.frames(), 2))
+        if not frames:
+            raise InputError("the file is truncated or damaged: no sound can be decoded")
+        head, rate = frames[0], frames[0].rate
+        first = round(track.time_of(head) * rate)
+        layout = head.layout.name, head.layout.nb_channels
+        samples = Samples(track, rate, *layout, frames[-1].samples, first + head.samples, rounded)
+        last = max(first + head.samples, round(track.last_packet()[1] * rate)) - 1
+        signal = AudioSignal(samples, first / rate, last / rate, float(rate), (source,))
+        if not any(map(_audible, signal.pieces(signal.start, math.inf))):
+            raise InputError("the audio is silent")
+        return signal
+
+    def receiver(self, track: Track, stream: Any) -> Receiver:
+        return _LiveSound(track)
+
+    def save(
+        self, path: Path, pieces: Iterable[xr.DataArray], along_with: Signal | None = None
+    ) -> None:
+        """Write samples (time, channel) as a WAV file of floats, which cannot clip."""
+        from corrkit_media.writing import write_sound
+
+        write_sound(path, pieces)
+
+
+def _audible(piece: xr.DataArray) -> bool:
+    return any(np.ptp(channel) > _SILENT for channel in piece.to_numpy().T if len(channel))

@@ -1,0 +1,11 @@
+"""Modalities that give another's signal other times."""
+
+from corrkit import Entry, hookimpl
+
+
+@hookimpl
+def register_components() -> list[Entry]:
+    return [
+        Entry("modality", "restarted", "corrkit_retime.restarted:Restarted"),
+        Entry("modality", "reversed", "corrkit_retime.reversed:Reversed"),
+    ]
