@@ -25,6 +25,6 @@ nav:
   - tutorial.md
   - Tasks: [localize.md, sync.md, gaze.md, enhance.md, attribute.md, sensors.md, archives.md, live.md]
   - Your own: [recipes.md, measures.md, plugins.md]
-  - How it works: [concepts.md, significance.md, mathematics.md]
-  - Facts: [figures.md, limits.md, formats.md, reference.md]
+  - How it works: [concepts.md, significance.md, mathematics.md, architecture.md]
+  - Facts: [figures.md, limits.md, formats.md, reference.md, plugin-reference.md]
   - contributing.md

@@ -20,9 +20,19 @@ _OPTIONS: dict[str, Any] = {
 
 
 def jit(function: Function) -> Function:
-    """Compile a serial kernel that releases the GIL, cached on disk where that is possible.
+    """Compile a serial loop with numba, so that it releases the GIL and NaN still behaves.
 
-    Keep a kernel and the kernels it calls in one module: numba's cache misses edits elsewhere.
+    The result is cached on disk where that is possible. Keep a loop and the loops that it calls in
+    one module, since numba's cache misses edits elsewhere.
+
+    Parameters
+    ----------
+    function : callable
+        Written in numba's subset of Python.
+
+    Returns
+    -------
+    callable
     """
     try:
         return cast("Function", numba.njit(cache=True, **_OPTIONS)(function))
@@ -31,7 +41,19 @@ def jit(function: Function) -> Function:
 
 
 def aligned(shape: tuple[int, ...], dtype: DTypeLike, fill: ArrayLike = 0) -> NDArray[Any]:
-    """A filled array that starts on a cache line; vector loads that cross one cost double."""
+    """An array that starts on a cache line; vector loads that cross one cost double.
+
+    Parameters
+    ----------
+    shape : tuple of int
+    dtype : dtype
+    fill : array_like
+        The initial values.
+
+    Returns
+    -------
+    ndarray
+    """
     size = math.prod(shape) * np.dtype(dtype).itemsize
     memory = np.empty(size + _CACHE_LINE, np.uint8)
     start = -memory.ctypes.data % _CACHE_LINE

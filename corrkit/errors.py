@@ -17,7 +17,20 @@ class InputError(CorrkitError):
 
 
 def suggest(word: str, valid: Iterable[str]) -> str:
-    """Name the nearest valid spelling of `word`, or else all the choices."""
+    """Name the nearest valid spelling of a word, for an error message.
+
+    Parameters
+    ----------
+    word : str
+        What the user wrote.
+    valid : iterable of str
+        What would have been accepted.
+
+    Returns
+    -------
+    str
+        Such as ``did you mean 'size'?``, or all the choices if none is near.
+    """
     choices = sorted(valid)
     if nearest := difflib.get_close_matches(word.lower(), choices, n=1):
         return f"did you mean {nearest[0]!r}?"

@@ -4,7 +4,14 @@ import sys
 
 
 def say(text: str, error: bool = False) -> None:
-    """Print one line. Control characters in a file's name are shown, not obeyed."""
+    """Print one line. Control characters, as in a file's name, are shown and not obeyed.
+
+    Parameters
+    ----------
+    text : str
+    error : bool
+        Print to standard error.
+    """
     stream = sys.stderr if error else sys.stdout
     visible = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
     encoding = getattr(stream, "encoding", None) or "utf-8"

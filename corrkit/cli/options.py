@@ -46,8 +46,17 @@ Request = tuple[list[str], dict[str, Any]]
 def head_command(default: str | None) -> Callable[[Callable[..., Request]], Callable[..., None]]:
     """Make a subcommand of a function that turns its own arguments into a `Request`.
 
-    The command gains ``--out``, ``--json``, ``--recipe``, ``--set`` and the rest, and runs the
-    recipe `default` unless told otherwise. With None, the function's own ``recipe`` names it.
+    The command gains ``--out``, ``--json``, ``--recipe``, ``--set`` and the other usual options.
+
+    Parameters
+    ----------
+    default : str or None
+        The recipe to run unless told otherwise. With None, the function's own argument
+        ``recipe`` names it.
+
+    Returns
+    -------
+    decorator
     """
 
     def decorate(function: Callable[..., Request]) -> Callable[..., None]:

@@ -138,7 +138,17 @@ class Component(Parameters):
         return self._state
 
     def with_state(self, state: State) -> Self:
-        """A copy that holds this calibration."""
+        """A copy that holds a calibration.
+
+        Parameters
+        ----------
+        state : dict of ndarray
+            From ``calibrate``.
+
+        Returns
+        -------
+        Component
+        """
         copy = self.model_copy()
         copy._state = state
         return copy
@@ -150,9 +160,13 @@ class Component(Parameters):
 
 
 class ByName:
-    """Marks a field that takes a component, its name, or a table of ``name`` and parameters.
+    """Marks a parameter that takes a component, its name, or a table of its name and parameters.
 
-    For example ``measure: Annotated[CorrespondenceMeasure, ByName()]``.
+    Examples
+    --------
+    >>> from corrkit import CorrespondenceMeasure, StreamStep
+    >>> class Gate(StreamStep):
+    ...     by: Annotated[CorrespondenceMeasure, ByName()]
     """
 
     def __get_pydantic_core_schema__(

@@ -14,43 +14,102 @@ from corrkit.timebase.clock import Clock
 
 
 class FeatureExtractor(Component):
-    """The first step of a chain: it reads samples at their own rate and timestamps."""
+    """The first step of a chain: it turns samples, at their own times, into frames on a clock.
+
+    Subclasses set `name`, declare their parameters as annotated fields, and implement `extract`.
+    """
 
     kind: ClassVar[Kind] = "extractor"
     phase: ClassVar[float] = 0.0
     """Where ticks best lie, in steps after a sample: 0.5 for what happens between samples."""
 
     def context(self, step: float, sample_step: float) -> tuple[float, float]:
-        """The seconds of samples that a frame needs before and after its own time.
+        """How far from its own time a frame looks. By default, not at all.
 
-        `step` is the seconds between frames, and `sample_step` the usual seconds between samples.
+        Parameters
+        ----------
+        step : float
+            Seconds between frames.
+        sample_step : float
+            The usual seconds between samples.
+
+        Returns
+        -------
+        before, after : float
+            Seconds.
         """
         return 0.0, 0.0
 
     @abstractmethod
     def extract(self, block: xr.DataArray, clock: Clock) -> xr.DataArray:
-        """One frame for each tick of `clock`, with dims ``(time, *cells, feature)``.
+        """Make one frame for each tick. A frame must depend on nothing outside its context.
 
-        `block` holds all samples within the context of those ticks, perhaps more and perhaps
-        none, and their usual rate in ``attrs["rate"]``. A frame must depend on nothing outside
-        its context. The core sets the ``time`` coordinate.
+        Parameters
+        ----------
+        block : DataArray
+            All samples within the context of those ticks, perhaps more and perhaps none, with
+            their usual rate in ``attrs["rate"]``.
+        clock : Clock
+            The ticks.
+
+        Returns
+        -------
+        DataArray
+            With dims ``(time, *cells, feature)``. The core sets ``time``. Other coordinates
+            along time, such as a cell's position or ``segment_start``, travel with the stream.
         """
 
 
 class StreamStep(FeatureExtractor):
-    """An extractor from stream to stream, which fits anywhere in any chain."""
+    """An extractor from frames to frames, which fits anywhere in any chain.
+
+    Subclasses set `name`, declare their parameters as annotated fields, and implement `transform`.
+    """
 
     def margin(self, step: float) -> tuple[int, int]:
-        """The frames that a frame needs before and after it; `step` is seconds per frame."""
+        """How many neighbouring frames a frame needs. By default, none.
+
+        Parameters
+        ----------
+        step : float
+            Seconds between frames.
+
+        Returns
+        -------
+        before, after : int
+        """
         return 0, 0
 
     def calibrate(self, sample: xr.DataArray) -> State:
-        """Learn from a sample of the recording, which may hold NaN; read it back as `state`."""
+        """Learn what depends on the whole recording, such as a mean. Read it back from `state`.
+
+        Parameters
+        ----------
+        sample : DataArray
+            Frames of the step's input; see `sample_of`. It may hold NaN.
+
+        Returns
+        -------
+        dict of ndarray
+        """
         return {}
 
     @abstractmethod
     def transform(self, block: xr.DataArray, step: float) -> xr.DataArray:
-        """As many frames as `block` has, without changing it. The core drops the margins."""
+        """Transform frames of one segment, without changing them in place.
+
+        Parameters
+        ----------
+        block : DataArray
+            ``(time, *cells, feature)``, with the margins that exist. The core drops those.
+        step : float
+            Seconds between frames.
+
+        Returns
+        -------
+        DataArray
+            As many frames. Moving coordinates carry over if their cells are kept.
+        """
 
     @property
     def needs_calibration(self) -> bool:
@@ -67,5 +126,17 @@ class StreamStep(FeatureExtractor):
 
 
 def extractor(name: str, /, **parameters: Any) -> FeatureExtractor:
-    """The extractor with this name and these parameters."""
+    """Make an installed extractor. ``corrkit plugins`` lists them.
+
+    Parameters
+    ----------
+    name : str
+        Such as ``"mfcc"``.
+    **parameters
+        Its own; ``corrkit plugins NAME`` describes them.
+
+    Returns
+    -------
+    FeatureExtractor
+    """
     return build(FeatureExtractor, {"name": name, **parameters})  # type: ignore[type-abstract]

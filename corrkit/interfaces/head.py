@@ -15,7 +15,16 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Chart:
-    """A curve for the report, with a vertical line at `mark` if there is one."""
+    """A curve for the report.
+
+    Parameters
+    ----------
+    title, x_label : str
+    x, y : list of float
+        Its points.
+    mark : float, optional
+        The x of a vertical line.
+    """
 
     title: str
     x_label: str
@@ -26,9 +35,18 @@ class Chart:
 
 @dataclass(frozen=True)
 class Answer:
-    """What a head found: a plain sentence, the keys of its JSON line, and things to look at.
+    """What a head found.
 
-    `picture` names the file, among those the head wrote, that best shows the answer.
+    Parameters
+    ----------
+    sentence : str
+        The answer in plain words.
+    values : dict
+        The keys of its line of JSON.
+    picture : str, optional
+        The name of the file, among those the head wrote, that best shows the answer.
+    charts : list of Chart
+        For the report.
     """
 
     sentence: str
@@ -38,14 +56,35 @@ class Answer:
 
 
 class Head(Component):
-    """The last step of a recipe."""
+    """The last step of a recipe: it turns a job into an answer, files and pictures.
+
+    Subclasses set `name`, declare their parameters as annotated fields, and implement `answer`.
+    """
 
     kind: ClassVar[Kind] = "head"
 
     def jobs(self, job: Job) -> list[Job]:
-        """The jobs that the head will really score, if it adapts the recipe; for ``--dry-run``."""
+        """The jobs that the head will score, if it adapts the recipe. ``--dry-run`` times these.
+
+        Parameters
+        ----------
+        job : Job
+
+        Returns
+        -------
+        list of Job
+        """
         return [job]
 
     @abstractmethod
     def answer(self, job: Job) -> Answer:
-        """Analyse one recording, and write any files into ``job.folder``."""
+        """Analyse one recording, and write any files into ``job.folder``.
+
+        Parameters
+        ----------
+        job : Job
+
+        Returns
+        -------
+        Answer
+        """

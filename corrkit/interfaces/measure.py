@@ -31,7 +31,20 @@ class Updater(Protocol):
 
 
 def windows_of(values: Array, window: int) -> Array:
-    """A view (windows, window, cells, feature) of every full window of (time, cells, feature)."""
+    """View every full window of a block, without copying.
+
+    Parameters
+    ----------
+    values : ndarray
+        ``(time, cells, feature)``.
+    window : int
+        Frames.
+
+    Returns
+    -------
+    ndarray
+        ``(windows, window, cells, feature)``.
+    """
     return np.moveaxis(sliding_window_view(values, window, axis=0), -1, 1)
 
 
@@ -42,7 +55,19 @@ def rotations(window: Array) -> Array:
 
 
 def batches(count: int, values_each: int) -> Iterator[slice]:
-    """Cut `count` items into runs that each need about `BATCH_VALUES` numbers."""
+    """Cut items into runs that each stay in the processor's cache.
+
+    Parameters
+    ----------
+    count : int
+        The number of items.
+    values_each : int
+        The numbers that one item needs.
+
+    Returns
+    -------
+    iterator of slice
+    """
     size = max(1, BATCH_VALUES // max(1, values_each))
     return (slice(start, min(start + size, count)) for start in range(0, count, size))
 
@@ -61,12 +86,30 @@ class CorrespondenceMeasure(Component):
 
     @abstractmethod
     def score(self, x: Array, y: Array) -> float:
-        """Score one window of one cell: x is (frames, features), and y likewise."""
+        """Score one window of one cell.
+
+        Parameters
+        ----------
+        x, y : ndarray
+            ``(frames, features)``.
+
+        Returns
+        -------
+        float
+        """
 
     def calibrate(self, x: Array, y: Array) -> State:
-        """Learn from a sample (time, cells, feature) of the recording, each cell on its own.
+        """Learn from a sample of the recording, each cell on its own. Read it back from `state`.
 
-        The first axis of every array returned runs over the cells, or has length one.
+        Parameters
+        ----------
+        x, y : ndarray
+            ``(time, cells, feature)``. They may hold NaN.
+
+        Returns
+        -------
+        dict of ndarray
+            The first axis of each runs over the cells, or has length one.
         """
         return {}
 
@@ -86,7 +129,18 @@ class CorrespondenceMeasure(Component):
         return self.with_state({k: v[cells] if len(v) > 1 else v for k, v in self.state.items()})
 
     def score_batch(self, x: Array, y: Array) -> Array:
-        """Score windows (windows, frames, cells, feature) one against one: (windows, cells)."""
+        """Score many windows and cells, one against one.
+
+        Parameters
+        ----------
+        x, y : ndarray
+            ``(windows, frames, cells, feature)``.
+
+        Returns
+        -------
+        ndarray
+            ``(windows, cells)``.
+        """
         cells = max(x.shape[2], y.shape[2])
         scores = np.empty((len(x), cells), x.dtype)
         for cell in range(cells):
@@ -96,16 +150,44 @@ class CorrespondenceMeasure(Component):
         return scores
 
     def slide(self, x: Array, y: Array, window: int) -> Array:
-        """Score every full window of (time, cells, feature): (time - window + 1, cells)."""
+        """Score every full window of a block.
+
+        Parameters
+        ----------
+        x, y : ndarray
+            ``(time, cells, feature)``.
+        window : int
+            Frames.
+
+        Returns
+        -------
+        ndarray
+            ``(time - window + 1, cells)``.
+        """
         return self._in_batches(windows_of(x, window), windows_of(y, window))
 
     def scan(
         self, x: Array, y: Array, window: int, starts: Array, shifts: int, moving: Side
     ) -> Array:
-        """Score windows against shifted ones: (starts, shifts, cells).
+        """Score windows against shifted ones.
 
-        At ``[w, s]`` the `moving` side's window begins at ``starts[w] + s``, and the other
-        side's at ``starts[w]``.
+        Parameters
+        ----------
+        x, y : ndarray
+            ``(time, cells, feature)``.
+        window : int
+            Frames.
+        starts : ndarray
+            The first row of each window.
+        shifts : int
+            At shift s, the moving side's window begins s rows later.
+        moving : {0, 1}
+            Whether x or y moves.
+
+        Returns
+        -------
+        ndarray
+            ``(starts, shifts, cells)``.
         """
         views = windows_of(x, window), windows_of(y, window)
         rows = []
@@ -116,7 +198,18 @@ class CorrespondenceMeasure(Component):
         return np.stack(rows)
 
     def contributions(self, x: Array, y: Array) -> Array:
-        """Share out one window's score among its frames: (frames, cells). Equal by default."""
+        """Share out one window's score among its frames; equally, by default.
+
+        Parameters
+        ----------
+        x, y : ndarray
+            ``(frames, cells, feature)``.
+
+        Returns
+        -------
+        ndarray
+            ``(frames, cells)``.
+        """
         return np.repeat(self.score_batch(x[None], y[None]) / len(x), len(x), axis=0)
 
     def contributions_above_chance(self, x: Array, y: Array) -> Array:
@@ -131,16 +224,35 @@ class CorrespondenceMeasure(Component):
         return np.asarray(self.contributions(x, y) - np.mean(chance, axis=0))
 
     def updater(self, x: Array, y: Array, window: int) -> Updater | None:
-        """Incremental state for frames shaped like x and y, (cells, feature), if there is one.
+        """The running state for a tracker. Without one, a tracker scores each window afresh.
 
-        Without it a tracker scores each window afresh.
+        Parameters
+        ----------
+        x, y : ndarray
+            A frame ``(cells, feature)`` of each side, for its shape.
+        window : int
+            Frames.
+
+        Returns
+        -------
+        Updater or None
         """
         return None
 
     def tracker(
         self, window: Length, rate: float | None = None, warmup: Length = 0
     ) -> corrkit.Tracker:
-        """Score frames as they come; see `corrkit.Tracker`."""
+        """Score frames as they come.
+
+        Parameters
+        ----------
+        window, rate, warmup
+            As for `Tracker`.
+
+        Returns
+        -------
+        Tracker
+        """
         return corrkit.Tracker(self, window, rate, warmup)
 
     def _in_batches(self, x: Array, y: Array) -> Array:
@@ -155,5 +267,22 @@ def as_measure(given: CorrespondenceMeasure | str | dict[str, Any]) -> Correspon
 
 
 def measure(name: str, /, **parameters: Any) -> CorrespondenceMeasure:
-    """The measure with this name and these parameters."""
+    """Make an installed measure. ``corrkit plugins`` lists them.
+
+    Parameters
+    ----------
+    name : str
+        Such as ``"hsic"``.
+    **parameters
+        Its own; ``corrkit plugins NAME`` describes them.
+
+    Returns
+    -------
+    CorrespondenceMeasure
+
+    Examples
+    --------
+    >>> measure("hsic", unbiased=True).unbiased
+    True
+    """
     return build(CorrespondenceMeasure, {"name": name, **parameters})  # type: ignore[type-abstract]

@@ -43,18 +43,46 @@ class Signal(ABC):
 
     @abstractmethod
     def read(self, start: float, stop: float) -> xr.DataArray:
-        """The samples with ``start <= time < stop``, perhaps none; either bound may be infinite.
+        """Read the samples of a range of time.
 
-        The first dim is ``time``, in order and with true timestamps. NaN means missing.
+        Parameters
+        ----------
+        start, stop : float
+            Seconds; either may be infinite.
+
+        Returns
+        -------
+        DataArray
+            The samples with ``start <= time < stop``, perhaps none. The first dim is ``time``,
+            in order and with true timestamps. NaN means missing.
         """
 
     def pieces(self, start: float, stop: float) -> Iterator[xr.DataArray]:
-        """The same samples in one or more consecutive pieces. Override it if they are large."""
+        """Read the same samples piece by piece. Override it if they are large.
+
+        Parameters
+        ----------
+        start, stop : float
+            As for `read`.
+
+        Yields
+        ------
+        DataArray
+            One or more consecutive pieces.
+        """
         yield self.read(start, stop)
 
 
 class ArraySignal(Signal):
-    """A signal over a DataArray, in memory or lazy, whose ``time`` is in seconds."""
+    """A signal over an array, in memory or lazy.
+
+    Parameters
+    ----------
+    samples : DataArray
+        Its first dim is ``time``, in seconds or dates. Dates become seconds since 1970.
+    rate : float, optional
+        The usual samples per second; by default, from the times.
+    """
 
     def __init__(self, samples: xr.DataArray, rate: float | None = None) -> None:
         own = Epoch.of(index := samples.get_index("time"))
@@ -71,7 +99,10 @@ class ArraySignal(Signal):
 
 
 class Modality(Component):
-    """A kind of source, such as video, sound or a table of sensor readings."""
+    """A kind of source, such as video, sound or a table of sensor readings.
+
+    Subclasses set `name`, declare their parameters as annotated fields, and implement `open`.
+    """
 
     kind: ClassVar[Kind] = "modality"
     dims: ClassVar[tuple[str, ...]] = ()
@@ -79,9 +110,21 @@ class Modality(Component):
 
     @abstractmethod
     def open(self, source: str) -> Signal:
-        """Look at a path or URL, reading as little as possible.
+        """Open a source, reading as little as possible.
 
-        Raises `corrkit.InputError` with the cause if it cannot be used; the core adds its name.
+        Parameters
+        ----------
+        source : str
+            A path or URL.
+
+        Returns
+        -------
+        Signal
+
+        Raises
+        ------
+        InputError
+            With the cause, if it cannot be used. The core adds the source's name.
         """
 
     def stream(self, source: LiveSource) -> Iterator[xr.DataArray]:
@@ -125,12 +168,33 @@ class Modality(Component):
     def save(
         self, path: Path, pieces: Iterable[xr.DataArray], along_with: Signal | None = None
     ) -> None:
-        """Write samples as a new file, with a second signal (a video's sound) if it holds one."""
+        """Write samples as a new file, if the modality can.
+
+        Parameters
+        ----------
+        path : Path
+        pieces : iterable of DataArray
+            Consecutive samples.
+        along_with : Signal, optional
+            A second signal for the same file, such as a video's sound.
+        """
         raise UsageError(f"the modality {self.name!r} cannot write files")
 
 
 def modality(name: str, /, **parameters: Any) -> Modality:
-    """The modality with this name and these parameters."""
+    """Make an installed modality. ``corrkit plugins`` lists them.
+
+    Parameters
+    ----------
+    name : str
+        Such as ``"video"``.
+    **parameters
+        Its own; ``corrkit plugins NAME`` describes them.
+
+    Returns
+    -------
+    Modality
+    """
     return build(Modality, {"name": name, **parameters})  # type: ignore[type-abstract]
 
 

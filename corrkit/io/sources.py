@@ -19,7 +19,17 @@ _STAMPS = ("ETag", "etag", "generation", "md5Hash", "Digest", "mtime", "LastModi
 
 
 def is_url(source: str) -> bool:
-    """Whether this names something other than a file of this machine."""
+    """Whether a source is something other than a file of this machine.
+
+    Parameters
+    ----------
+    source : str
+        A path or URL.
+
+    Returns
+    -------
+    bool
+    """
     return "://" in source and not source.startswith("file://")
 
 
@@ -30,7 +40,19 @@ def absolute(source: str | os.PathLike[str]) -> str:
 
 
 def locate(source: str) -> tuple[Any, str]:
-    """The fsspec file system of a source, and its path there. No character is a wildcard."""
+    """Find the file system of a source. No character in its name is a wildcard.
+
+    Parameters
+    ----------
+    source : str
+        A path or URL.
+
+    Returns
+    -------
+    filesystem : fsspec.AbstractFileSystem
+    path : str
+        The source's name there.
+    """
     if not is_url(source):
         return fsspec.filesystem("file", auto_mkdir=True), absolute(source)
     try:
@@ -60,13 +82,34 @@ def file_name(source: str) -> str:
 
 
 def suffix_of(source: str) -> str:
-    """The ending of a file's name, in lower case."""
+    """The ending of a file's name.
+
+    Parameters
+    ----------
+    source : str
+        A path or URL.
+
+    Returns
+    -------
+    str
+        In lower case, with the dot.
+    """
     return Path(file_name(source)).suffix.lower()
 
 
 @contextlib.contextmanager
 def open_source(source: str) -> Iterator[IO[bytes]]:
-    """Open a path or URL to read bytes."""
+    """Open a source to read its bytes.
+
+    Parameters
+    ----------
+    source : str
+        A path or URL.
+
+    Yields
+    ------
+    binary file
+    """
     filesystem, path = locate(source)
     with filesystem.open(path, "rb") as file:
         yield file

@@ -101,7 +101,20 @@ def _tiles(count: int, window: int) -> list[slice]:
 
 
 def singular_triples(a: Array, b: Array) -> tuple[Array, Array, Array]:
-    """The singular values (..., k) of a bᵀ, and each side's projections (..., k, frames)."""
+    """Decompose the product of two factors.
+
+    Parameters
+    ----------
+    a, b : ndarray
+        ``(..., rows, frames)``.
+
+    Returns
+    -------
+    values : ndarray
+        ``(..., k)``: the singular values of a bᵀ.
+    u, v : ndarray
+        ``(..., k, frames)``: each side's projections.
+    """
     left, values, right = np.linalg.svd(a @ b.mT, full_matrices=False)
     return values, left.mT @ a, right @ b
 

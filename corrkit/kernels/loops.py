@@ -168,7 +168,20 @@ def largest_nearest(pairs: Array, size: int) -> Array:
 
 @jit
 def row_sums(pairs: Array, size: int) -> Array:
-    """Sum a symmetric matrix, given as (pairs, lanes), along its rows, less the diagonal."""
+    """Sum each row of kernel matrices, without their diagonals.
+
+    Parameters
+    ----------
+    pairs : ndarray
+        ``(pairs, lanes)``, as in `Kernels`.
+    size : int
+        The frames in a window.
+
+    Returns
+    -------
+    ndarray
+        ``(frames, lanes)``.
+    """
     lanes = pairs.shape[1]
     sums = np.zeros((size, lanes), pairs.dtype)
     for n in range(1, size):
@@ -183,7 +196,15 @@ def row_sums(pairs: Array, size: int) -> Array:
 
 @jit
 def subtract_margins(pairs: Array, margins: Array) -> None:
-    """Take margins[n] + margins[m] from each pair (n, m), in place: this centres a kernel."""
+    """Subtract from each pair, in place, the margins of both its frames.
+
+    Parameters
+    ----------
+    pairs : ndarray
+        ``(pairs, lanes)``, as in `Kernels`.
+    margins : ndarray
+        ``(frames, lanes)``.
+    """
     for n in range(1, len(margins)):
         for m in range(n):
             p = n * (n - 1) // 2 + m

@@ -40,7 +40,18 @@ def sharpness_of(bandwidth: Array | float, dtype: np.dtype[Any]) -> Array:
 
 
 def mean_squared_distance(sample: Array) -> Array:
-    """Each cell's mean squared distance between frames (time, cells, feature), NaN left out."""
+    """Each cell's mean squared distance between frames.
+
+    Parameters
+    ----------
+    sample : ndarray
+        ``(time, cells, feature)``. Frames with NaN are left out.
+
+    Returns
+    -------
+    ndarray
+        ``(cells,)``.
+    """
     known = np.asarray(np.isfinite(sample).all(axis=-1, keepdims=True))
     count = np.maximum(known.sum(axis=0), 1)
     values = sample if known.all() else np.where(known, sample, 0)
@@ -62,8 +73,15 @@ def _pair_of_entry(size: int) -> Array:
 class Kernels:
     """The symmetric kernel matrices of a batch of windows, with each pair of frames held once.
 
-    `pairs` is (pairs, lanes) in the order of ``np.tril_indices(size, -1)``, and every entry on
-    the diagonal equals `diagonal`. Lanes run over windows and, faster, over cells.
+    Parameters
+    ----------
+    pairs : ndarray
+        ``(pairs, lanes)``, in the order of ``np.tril_indices(size, -1)``. Lanes run over
+        windows and, faster, over cells.
+    size : int
+        The frames in a window.
+    diagonal : float
+        The value of every entry on the diagonal.
     """
 
     pairs: Array

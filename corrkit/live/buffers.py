@@ -73,8 +73,8 @@ class InputBuffer:
             )
         if self.samples and values.shape[1:] != self.samples.template.shape[1:]:
             raise InputError(
-                f"the samples of {self.name} were shaped {self.samples.template.shape[1:]}, and now "
-                f"{values.shape[1:]}; the first axis is time, also for a single sample"
+                f"the samples of {self.name} were shaped {self.samples.template.shape[1:]}, "
+                f"and now {values.shape[1:]}; the first axis is time, also for a single sample"
             )
         times, anchor, counted = self._timed(len(values), time)
         if not np.isfinite(times).all() or (times[1:] <= times[:-1]).any():

@@ -52,16 +52,24 @@ def _basis(recipe: Recipe) -> list[Any]:
 
 @dataclass(frozen=True)
 class Calibration:
-    """The scales and bandwidths of a recipe's steps and measure."""
+    """The scales and bandwidths that a recipe's steps and measure learn. See `Calibration.of`.
+
+    Parameters
+    ----------
+    basis : list
+        The steps of x, those of y, and the measure, as a recipe describes them.
+    shapes : list
+        The shape of a frame of each side, as its first extractor makes it.
+    steps : list
+        For each side, the state of each step after the first extractor.
+    measure : list
+        The measure's state for each group of cells; empty if it has none.
+    """
 
     basis: list[Any]
-    """The steps of x, those of y, and the measure, as a recipe describes them."""
     shapes: list[list[int]]
-    """Of a frame of each side, as its first extractor makes it."""
     steps: list[list[State]]
-    """For each side, the state of each step after the one that reads the signal."""
     measure: list[State]
-    """For each group of cells; empty if the measure has no state."""
 
     @classmethod
     def of(
@@ -70,9 +78,18 @@ class Calibration:
         recording: snapshots.File | tuple[Signal | xr.DataArray, Signal | xr.DataArray],
         settings: Mapping[str, Any] | None = None,
     ) -> Self:
-        """The calibration that a batch run makes of a file, or of a pair of signals.
+        """The calibration that a batch run makes of a recording.
 
-        Given a file that `Live.save` wrote, it is the calibration in that.
+        Parameters
+        ----------
+        recipe, settings
+            As for `corrkit.load_recipe`.
+        recording : path, or a pair of Signal or DataArray
+            A file that `Live.save` wrote gives the calibration in it.
+
+        Returns
+        -------
+        Calibration
         """
         chosen = live_recipe(recipe, settings)
         if not isinstance(recording, tuple) and snapshots.is_snapshot(recording):

@@ -40,6 +40,8 @@ class Live:
     calibration : Calibration, optional
         Taken over from a recording or another run. Without it, a recipe that needs one makes it
         from the first `warmup`, which is at least a window, and then scores those frames too.
+    warmup : int or str
+        How much signal to calibrate on.
     lag : float or "search"
         The seconds by which y is late; negative if it is early. With ``"search"`` it follows the
         best lag within the recipe's ``search.max_lag``, and each row's is its coordinate ``lag``.
@@ -112,12 +114,20 @@ class Live:
         return self._run.calibration if self._run else self._given
 
     def push(self, x: Any = None, y: Any = None, *, time: Any = None) -> xr.DataArray:
-        """Take the next samples (time, ...) of one side or of both; they are copied.
+        """Take the next samples of one side or of both. They are copied.
 
-        A DataArray brings its own times. For a plain array, `time` is that of its first sample
-        or of each; without it, the samples follow on at their side's rate, from 0.
+        Parameters
+        ----------
+        x, y : array or DataArray, optional
+            ``(time, ...)``. A DataArray brings its own times.
+        time : float, date or array, optional
+            For plain arrays, the time of the first sample or of each. Without it, the samples
+            follow on at their side's rate, from 0.
 
-        Returns the rows (time, *cells) that are new, often none, labelled as `correspond` does.
+        Returns
+        -------
+        DataArray
+            The new rows ``(time, *cells)``, often none, labelled as `correspond` labels them.
         """
         if self._finished:
             raise UsageError("the run has been finished; make a new one for more samples")

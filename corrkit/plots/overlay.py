@@ -20,7 +20,19 @@ _KEPT = np.repeat((1 - _OPACITY) * 0.85 * 256, 3, axis=1).astype(np.uint16)
 
 
 def frame_at(video: Signal, time: float) -> xr.DataArray:
-    """The one frame (time, ...) shown at about this time, or else the first."""
+    """The frame that a video shows at about a time, or else its first.
+
+    Parameters
+    ----------
+    video : Signal
+    time : float
+        Seconds.
+
+    Returns
+    -------
+    DataArray
+        One frame, with its dim ``time``.
+    """
     reach = 2 / video.rate
     frames = video.read(time, time + reach)
     return (frames if len(frames) else video.read(video.start, video.start + reach))[:1]
@@ -42,7 +54,20 @@ def _painted(picture: Array, heat: Array, down: Array, across: Array) -> Array:
 
 
 def paint(picture: Array, heat: xr.DataArray) -> Array:
-    """An RGB picture (rows, columns, 3) under a map (y, x) that runs from 0, clear, to 1."""
+    """Paint a heat map over a picture.
+
+    Parameters
+    ----------
+    picture : ndarray
+        RGB, ``(rows, columns, 3)``.
+    heat : DataArray
+        ``(y, x)`` in fractions of the picture. 0 is clear, and 1 the brightest.
+
+    Returns
+    -------
+    ndarray
+        A new picture.
+    """
     down, across = (
         _stretch(heat[d].to_numpy(), n) for d, n in zip("yx", picture.shape, strict=False)
     )
@@ -52,7 +77,22 @@ def paint(picture: Array, heat: xr.DataArray) -> Array:
 def paint_frames(
     pieces: Iterable[xr.DataArray], maps: xr.DataArray, top: float
 ) -> Iterator[xr.DataArray]:
-    """Pieces of RGB video, each frame under the nearest of maps (time, y, x) scaled to `top`."""
+    """Paint each frame of a video with the heat map nearest in time.
+
+    Parameters
+    ----------
+    pieces : iterable of DataArray
+        RGB frames, as from `Signal.pieces`.
+    maps : DataArray
+        ``(time, y, x)``; it may be lazy.
+    top : float
+        The value that is painted brightest.
+
+    Yields
+    ------
+    DataArray
+        The painted pieces.
+    """
     reader = reader_for(maps)
     for piece in filter(len, pieces):
         rows = maps.indexes["time"].get_indexer(piece["time"].to_numpy(), method="nearest")

@@ -16,7 +16,17 @@ _UNITS = ("days", 86_400.0), ("h", 3600.0), ("min", 60.0), ("s", 1.0), ("ms", 1e
 
 
 def plot(result: xr.DataArray | Evidence) -> Figure:
-    """Draw scores (time, *cells) over time and by cell, or what `significance` found."""
+    """Draw scores over time and by cell, or the result of a significance test.
+
+    Parameters
+    ----------
+    result : DataArray or Evidence
+        Scores ``(time, *cells)``, or what `significance` returned.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
     if isinstance(result, Evidence):
         figure, axes = _panels(2, result.best_z.rename("z"))
         _draw_evidence(result, *axes)

@@ -15,10 +15,16 @@ hookspec = pluggy.HookspecMarker("corrkit")
 
 @dataclass(frozen=True)
 class Entry:
-    """A name, and where to find the thing once somebody asks for it.
+    """A component or recipe that a plugin offers. Nothing is imported until it is used.
 
-    `target` is ``"module:Class"`` or the class itself; for a recipe, the path of its TOML file.
-    A modality lists the file `suffixes` that it opens, in lower case and with the dot.
+    Parameters
+    ----------
+    kind : {"modality", "extractor", "measure", "head", "recipe"}
+    name : str
+    target : str, type or Path
+        ``"module:Class"`` or the class itself; for a recipe, its TOML file.
+    suffixes : tuple of str
+        The files that a modality opens, in lower case and with the dot.
     """
 
     kind: Kind
@@ -28,7 +34,17 @@ class Entry:
 
 
 def recipes_beside(module_file: str) -> list[Entry]:
-    """An entry for each TOML file in the folder ``recipes`` next to a module."""
+    """List the TOML files in a plugin's folder ``recipes``.
+
+    Parameters
+    ----------
+    module_file : str
+        The plugin's ``__file__``.
+
+    Returns
+    -------
+    list of Entry
+    """
     files = sorted(Path(module_file).with_name("recipes").glob("*.toml"))
     return [Entry("recipe", file.stem, file) for file in files]
 

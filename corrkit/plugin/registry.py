@@ -155,10 +155,21 @@ def register(component: ComponentClass, suffixes: Iterable[str] = ()) -> Compone
 @overload
 def register(*, suffixes: Iterable[str]) -> Callable[[ComponentClass], ComponentClass]: ...
 def register(component: Any = None, suffixes: Iterable[str] = ()) -> Any:
-    """Make a class known by its `name`, with no packaging. Works as a decorator.
+    """Make a class known by its `name`, with no packaging. It also works as a decorator.
 
-    Registering again replaces the earlier class, so a notebook cell can be run twice.
-    `suffixes` are the endings of the files that a modality opens, such as ``[".edf"]``.
+    Registering again replaces the earlier class, so a notebook's cell can be run twice.
+
+    Parameters
+    ----------
+    component : type
+        A modality, extractor, measure or head.
+    suffixes : iterable of str
+        The endings of the files that a modality opens, such as ``[".edf"]``.
+
+    Returns
+    -------
+    type
+        The class, unchanged.
     """
     if component is None:
         return functools.partial(register, suffixes=suffixes)

@@ -157,7 +157,18 @@ def _validated(draft: Draft, source: Origin) -> Recipe:
 def load_recipes(
     source: RecipeSource, settings: Mapping[str, Any] | None = None, default: str | None = None
 ) -> list[Recipe]:
-    """Every recipe of a sweep, each named for its values; the arguments are `load_recipe`'s."""
+    """Load every recipe of a sweep.
+
+    Parameters
+    ----------
+    source, settings, default
+        As for `load_recipe`.
+
+    Returns
+    -------
+    list of Recipe
+        Each is named for its swept values.
+    """
     if isinstance(source, Recipe) and not settings and not default:
         return [source]
     own, late = _choices_of(source), _settings_as_choices(settings or {})
@@ -178,7 +189,7 @@ def load_recipes(
 def load_recipe(
     source: RecipeSource, settings: Mapping[str, Any] | None = None, default: str | None = None
 ) -> Recipe:
-    """A validated recipe.
+    """Load and validate a recipe.
 
     Parameters
     ----------
@@ -189,6 +200,10 @@ def load_recipe(
         Changes by dotted key, such as ``{"window": "2s", "x.steps.motion.method": "dis"}``.
     default : str, optional
         The recipe of the command in use. It supplies the head, and the rest if no steps are given.
+
+    Returns
+    -------
+    Recipe
     """
     first, *others = load_recipes(source, settings, default)
     if others:

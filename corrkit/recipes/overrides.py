@@ -36,8 +36,20 @@ def changes_in(
 
 
 def parse_setting(text: str) -> tuple[str, Any]:
-    """Read ``KEY=VALUE``. The value is TOML, and text needs no quotes.
+    """Read the argument of ``--set``.
 
+    Parameters
+    ----------
+    text : str
+        ``KEY=VALUE``. The value is TOML, and text needs no quotes.
+
+    Returns
+    -------
+    key : str
+    value : object
+
+    Examples
+    --------
     >>> parse_setting("measure.bandwidth=[1, 2.5]"), parse_setting("window=2s")
     (('measure.bandwidth', [1, 2.5]), ('window', '2s'))
     >>> parse_setting("sweep.window=[2s, 50]")  # what a shell leaves of ["2s", 50]

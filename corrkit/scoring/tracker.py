@@ -63,9 +63,20 @@ def _numbered(frame: Any) -> Any:
 class Tracker:
     """The score of the latest window, in every cell, one frame at a time.
 
-    Make one with ``measure.tracker(window)``. A measure that needs a calibration and has none
-    takes it from the first `warmup` frames, and at least one window. A duration needs `rate`.
-    `calibration` takes over that of another tracker, for frames of the same shapes.
+    ``measure.tracker(window)`` makes one too.
+
+    Parameters
+    ----------
+    measure : CorrespondenceMeasure
+    window : Length
+        Frames, or a duration if `rate` is given.
+    rate : float, optional
+        Frames per second.
+    warmup : Length
+        A measure that needs a calibration and has none takes it from this many first
+        frames, and at least one window.
+    calibration : sequence of dict
+        That of another tracker, for frames of the same shapes.
     """
 
     def __init__(
@@ -97,9 +108,17 @@ class Tracker:
         return bool(self._shapes)
 
     def update(self, x: Any, y: Any) -> Array:
-        """Take one frame (*cells, feature) of each side, and return the scores (*cells).
+        """Take the next frame of each side.
 
-        A score is NaN until the window fills, and while it holds a missing frame.
+        Parameters
+        ----------
+        x, y : array or DataArray
+            ``(*cells, feature)``.
+
+        Returns
+        -------
+        ndarray
+            The scores ``(*cells)``: NaN until the window fills, and while it holds a NaN.
         """
         a = x if type(x) is np.ndarray else plain(x)
         b = y if type(y) is np.ndarray else plain(y)

@@ -25,7 +25,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False)
 class Evidence:
-    """What `significance` found. Lags are in seconds, or in frames for arrays with no rate."""
+    """The result of `significance`. `found`, `p_value` and `lag` are the answer.
+
+    Lags are in seconds, or in frames for arrays with no rate.
+    """
 
     p_value: float | None
     """The chance of so good a best cell and lag in unrelated streams; None if `untestable`."""

@@ -7,7 +7,10 @@ from corrkit.timebase.durations import Length
 
 
 class Search(Parameters):
-    """What is searched for a correspondence, and how sure the answer must be."""
+    """The parameters of the search over cells and lags, and of its significance test.
+
+    `significance` takes them as keywords, and a recipe in its table ``search``.
+    """
 
     max_lag: Length = Field(default=0, description="How far either side may be late.")
     level: float = Field(default=0.05, gt=0, lt=1, description="The false-alarm rate allowed.")

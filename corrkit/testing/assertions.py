@@ -22,7 +22,7 @@ Sent = TypeVar("Sent")
 
 
 class ContractError(AssertionError):
-    """A component broke a promise of its interface."""
+    """A component does not keep the contract of its interface."""
 
 
 @contextlib.contextmanager

@@ -1,8 +1,11 @@
-"""Fill the reference page with every installed component and its parameters."""
+"""Fill the reference pages with every installed component, and every public name."""
 
 import html
 import json
+import re
+from pathlib import Path
 
+import corrkit
 from corrkit.cli.catalogue import facts_of
 from corrkit.plugin.registry import installed
 
@@ -27,7 +30,15 @@ def section(kind, name):
         yield f"| `{key}` | {default} | {meaning} {choices} |"
 
 
+def other_names():
+    """The public names that the users' reference leaves out."""
+    page = (Path(__file__).parents[1] / "reference.md").read_text("utf-8")
+    shown = {"live", *re.search(r"members: \[(.*)\]", page)[1].split(", ")}
+    return f"::: corrkit\n    options:\n      members: {sorted(set(corrkit.__all__) - shown)}"
+
+
 def on_page_markdown(markdown, **_):
+    markdown = markdown.replace("<!-- other names -->", other_names())
     if MARK not in markdown:
         return markdown
     lines = []

@@ -6,7 +6,6 @@ VIDEO is a real 720p MP4 file, which is looped to any length.
 """
 
 import contextlib
-import functools
 import json
 import os
 import random
@@ -167,7 +166,7 @@ def tasks(video, work):
         call()
         return 1000 * (time.perf_counter() - began) / count
 
-    empty = [functools.partial(os.getpid) for _ in range(600)]
+    empty = [scheduling.Call(os.getpid) for _ in range(600)]
     with cluster() as (client, _):
         for name, scheduler in (("threads", "threads"), ("cluster", client)):
             with scheduling.ExecutionConfig(scheduler, 2).applied():
@@ -186,7 +185,9 @@ def tasks(video, work):
         with scheduling.ExecutionConfig("sync", 1).applied():
             steps = {
                 "extracting": lambda j=job: [
- j.stream(c.model_copy(update={"steps": c.steps[:1]})).sum().compute() for c in j.recipe.chains],
+                    j.stream(c.model_copy(update={"steps": c.steps[:1]})).sum().compute()
+                    for c in j.recipe.chains
+                ],
                 "the rest": lambda j=job: j.recipe.head.answer(j),
             }
             costs = {name: timed(step, len(job.clock)) for name, step in steps.items()}

@@ -9,7 +9,7 @@ from pydantic import Field
 from corrkit import Answer, Chart, Head, Job, write_csv
 from corrkit_compare import lags, sides
 from corrkit_compare.pairs import Pairs, name_of
-from corrkit_compare.trials import Place, Trial, most_telling, planned, tried
+from corrkit_compare.trials import CellIndex, Trial, most_telling, planned, tried
 
 _LISTED_MATCHES = 32
 _SAME_START = 1.0  # seconds
@@ -77,7 +77,7 @@ class Compare(Head):
         return Answer(sentence, values, "compare.png", [chart, *evidence.charts()])
 
 
-def _reported(trials: list[Trial], found: bool) -> tuple[Pairs, Place, float, float | None]:
+def _reported(trials: list[Trial], found: bool) -> tuple[Pairs, CellIndex, float, float | None]:
     """The trial and pair to report, their lag, and the period by which that is ambiguous."""
     pairs = Pairs.of(most_telling(trials), len(trials))
     best, lag = pairs.leading()
@@ -107,7 +107,7 @@ def _span(milliseconds: float) -> str:
     return f"{round(size / 1000, 3):.4g} s" if round(size) >= 1000 else f"{round(size, 1):.3g} ms"
 
 
-def _sentence(trial: Trial, best: Place, values: dict[str, Any], names: tuple[str, str]) -> str:
+def _sentence(trial: Trial, best: CellIndex, values: dict[str, Any], names: tuple[str, str]) -> str:
     x, y = (
         "the envelope of " * best.get(f"aspect_{side}", 0) + "column " * name.isdecimal() + name
         for name, side in zip(names, "xy", strict=True)

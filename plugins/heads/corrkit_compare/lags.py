@@ -10,7 +10,7 @@ import xarray as xr
 import corrkit
 from corrkit import Array
 from corrkit_compare.sides import sort_of
-from corrkit_compare.trials import ASPECTS, Place, Trial
+from corrkit_compare.trials import ASPECTS, CellIndex, Trial
 
 _REFINING_FRAMES = 2000
 _REFINING_SAMPLES = 1 << 21
@@ -20,11 +20,11 @@ _IN_TUNE = 0.1  # how far two periods may be from a whole ratio
 _AS_GOOD = 0.8  # of the best score
 
 
-def _cell(stream: xr.DataArray, place: Place) -> xr.DataArray:
+def _cell(stream: xr.DataArray, place: CellIndex) -> xr.DataArray:
     return stream.isel(place, missing_dims="ignore", drop=True)
 
 
-def refined(trial: Trial, best: Place, lag: float) -> float:
+def refined(trial: Trial, best: CellIndex, lag: float) -> float:
     """The best lag near `lag`, found by extracting the faster side anew on a moved clock."""
     from scipy.optimize import minimize_scalar
 
@@ -58,7 +58,7 @@ def refined(trial: Trial, best: Place, lag: float) -> float:
     return float(minimize_scalar(cost, bounds=bounds, method="bounded", options=options).x)  # type: ignore[call-overload]
 
 
-def _centred(trial: Trial, place: Place) -> list[Array]:
+def _centred(trial: Trial, place: CellIndex) -> list[Array]:
     samples = (corrkit.sample_of(_cell(stream, place)) for stream in (trial.job.x, trial.job.y))
     return [(sample - sample.mean("time")).fillna(0).to_numpy() for sample in samples]
 
@@ -76,7 +76,7 @@ def _period(values: Array) -> float | None:
     return float(tops[0] + corrkit.peak_offset(likeness, int(tops[0])))
 
 
-def shared_period(trial: Trial, pair: Place) -> tuple[float, Place] | None:
+def shared_period(trial: Trial, pair: CellIndex) -> tuple[float, CellIndex] | None:
     """The seconds after which both cells of a pair repeat, if they do, and the aspects that do."""
     levels = pair | {
         dim: 0 for dim in ASPECTS if dim in pair
@@ -95,12 +95,12 @@ def _peaks(scores: Array) -> Array:
     return np.asarray(tops[scores[tops] >= _AS_GOOD * scores.max()])
 
 
-def stands_out(trial: Trial, place: Place) -> bool:
+def stands_out(trial: Trial, place: CellIndex) -> bool:
     """Whether one lag fits a pair clearly better than any other."""
     return len(_peaks(trial.evidence.z.isel(place).to_numpy())) < 2
 
 
-def nearest_peak(trial: Trial, place: Place) -> float:
+def nearest_peak(trial: Trial, place: CellIndex) -> float:
     """Of lags that fit about equally well, the smallest; and in phase rather than upside down."""
     curve = trial.evidence.z.isel(place)
     lags, scores = curve["lag"].to_numpy(), curve.to_numpy()

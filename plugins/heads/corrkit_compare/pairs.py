@@ -10,7 +10,7 @@ import xarray as xr
 
 import corrkit
 from corrkit import InputError, Job
-from corrkit_compare.trials import ASPECTS, Place, Trial, highest
+from corrkit_compare.trials import ASPECTS, CellIndex, Trial, highest
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Pairs:
         table = xr.Dataset({name: v.reset_coords(drop=True) for name, v in columns.items()})
         return cls(trial, full, scores, at, table)
 
-    def leading(self) -> tuple[Place, float]:
+    def leading(self) -> tuple[CellIndex, float]:
         """The top-scoring pair among those significant at the best lag, and its own lag."""
         evidence, step = self.trial.evidence, self.trial.job.clock.step
         near = abs(self.table["pair_lag_ms"] / 1000 - evidence.lag) < 1.5 * step
@@ -69,7 +69,7 @@ class Pairs:
             rows.append(names | {key: float(f"{v[index]:.5g}") for key, v in columns.items()})
         return sorted(rows, key=lambda row: -np.nan_to_num(row["score"], nan=-np.inf))
 
-    def over_time(self, best: Place, lag: float) -> xr.DataArray:
+    def over_time(self, best: CellIndex, lag: float) -> xr.DataArray:
         """Every pair's score in each window, lazily, at one lag and in one pair's aspects."""
         job, step = self.trial.job, self.trial.job.clock.step
         aspects = {dim: at for dim, at in best.items() if dim in ASPECTS}
@@ -99,7 +99,7 @@ def _full_scores(trial: Trial) -> xr.DataArray:
     return full
 
 
-def name_of(stream: xr.DataArray, place: Place, side: str) -> str:
+def name_of(stream: xr.DataArray, place: CellIndex, side: str) -> str:
     """A cell in words: a channel's name, or a place in the picture."""
     dims = [dim for dim in stream.dims[1:-1] if dim not in ASPECTS]
     labels = [stream[dim].to_numpy()[place[dim]] for dim in dims]

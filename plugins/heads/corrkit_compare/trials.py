@@ -1,4 +1,4 @@
-"""Nothing tells at what pace two signals go together, so several time scales are tried.
+"""Try a comparison at several time scales, since the pace of a relation is not known beforehand.
 
 At each, sensors are tried whitened and as they are. Whitening finds a shared source under a
 steady rhythm or a drift; the plain signals show weak and nonlinear relations. The p-values are
@@ -19,7 +19,7 @@ import corrkit
 from corrkit import Chain, Evidence, InputError, Job
 from corrkit_compare.sides import Sort, sort_of
 
-Place = dict[Any, int]
+CellIndex = dict[Any, int]
 """A pair of cells, by its position along each cell dim."""
 
 ASPECTS = "aspect_x", "aspect_y"
@@ -140,7 +140,7 @@ def _all_pairs(job: Job) -> Job:
     return renamed(job, shared) if shared else job
 
 
-def highest(table: xr.DataArray) -> Place:
+def highest(table: xr.DataArray) -> CellIndex:
     """The place of the largest known value."""
     place = np.unravel_index(table.fillna(-np.inf).to_numpy().argmax(), table.shape)
     return dict(zip(table.dims, map(int, place), strict=True))
@@ -179,12 +179,12 @@ class Trial:
         return merit
 
     @functools.cached_property
-    def best(self) -> Place:
+    def best(self) -> CellIndex:
         """The pair that stands highest above chance at the best lag."""
         return highest(self.merit.sel(lag=self.evidence.lag, method="nearest"))
 
     @property
-    def closest(self) -> Place:
+    def closest(self) -> CellIndex:
         """The pair with the highest score, however easily chance gives it."""
         return highest(self.evidence.score.max("lag"))
 

@@ -1,5 +1,6 @@
 import ast
 import importlib
+import importlib.metadata
 import json
 import subprocess
 import sys
@@ -246,3 +247,7 @@ def test_plugins_describes_a_component(cli):
     assert cli("plugins", "gate", "--json").lines[0]["parameters"]["by"]["required"]
     wrong = cli("plugins", "hsci")
     assert (wrong.status, "did you mean 'hsic'" in wrong.err) == (2, True)
+
+
+def test_the_version_is_the_distributions():
+    assert corrkit.__version__ == importlib.metadata.version("corrkit-multimodal")
