@@ -166,7 +166,12 @@ class Modality(Component):
         return None
 
     def save(
-        self, path: Path, pieces: Iterable[xr.DataArray], along_with: Signal | None = None
+        self,
+        path: Path,
+        pieces: Iterable[xr.DataArray],
+        along_with: Signal | None = None,
+        *,
+        clip: bool = False,
     ) -> None:
         """Write samples as a new file, if the modality can.
 
@@ -177,6 +182,9 @@ class Modality(Component):
             Consecutive samples.
         along_with : Signal, optional
             A second signal for the same file, such as a video's sound.
+        clip : bool
+            Write an excerpt: the file begins at 0 with the first sample, and holds only the part
+            of `along_with` that the samples span. By default everything keeps its time.
         """
         raise UsageError(f"the modality {self.name!r} cannot write files")
 

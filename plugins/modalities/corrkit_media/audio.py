@@ -40,11 +40,24 @@ class Samples:
     """A sample at which a frame begins."""
     rounded: bool = True
     """Whether the container's timestamps are coarser than the samples."""
+    channel: int | None = None
+    """The only channel that is kept, if not all are."""
+
+    def __post_init__(self) -> None:
+        if self.channel is not None and self.channel >= self.channels:
+            raise InputError(
+                f"no audio channel {self.channel}: it has {self.channels}, counted from 0"
+            )
+
+    @property
+    def kept(self) -> int:
+        """How many channels are read."""
+        return self.channels if self.channel is None else 1
 
     def segment(self, number: int) -> Array:
         """Samples (time, channel). Where packets are lost there is silence, as a player has it."""
         first, count = number * _SEGMENT * self.rate, _SEGMENT * self.rate
-        samples = np.zeros((count, self.channels), np.float32)
+        samples = np.zeros((count, self.kept), np.float32)
         decoder = _Placer(self)
         for frame in itertools.chain(self.track.frames(first / self.rate - _PREROLL), [None]):
             for place, values in decoder.take(frame):
@@ -95,14 +108,15 @@ class _Placer:
                 )
             self._expected = place + each.samples
             values = np.frombuffer(each.planes[0], np.float32, each.samples * samples.channels)
-            yield place, values.reshape(-1, samples.channels)
+            first = samples.channel or 0
+            yield place, values.reshape(-1, samples.channels)[:, first : first + samples.kept]
 
 
 class _LiveSound:
     """Fills short losses with silence, and drops what overlaps, as in a file."""
 
-    def __init__(self, track: Track) -> None:
-        self._track = track
+    def __init__(self, track: Track, channel: int | None) -> None:
+        self._track, self._channel = track, channel
         self._placer: _Placer | None = None
         self._next: int | None = None
 
@@ -112,8 +126,10 @@ class _LiveSound:
                 return
             edge = round(self._track.time_of(frame) * frame.rate) + frame.samples
             layout = frame.layout.name, frame.layout.nb_channels
-            self._placer = _Placer(Samples(self._track, frame.rate, *layout, frame.samples, edge))
-        rate = self._placer.samples.rate
+            self._placer = _Placer(
+                Samples(self._track, frame.rate, *layout, frame.samples, edge, True, self._channel)
+            )
+        rate, track = self._placer.samples.rate, self._track
         for place, values in self._placer.take(frame):
             first = place if self._next is None else self._next
             refuse_a_jump_back(place / rate, first / rate)
@@ -123,7 +139,12 @@ class _LiveSound:
                 filled = np.pad(values, ((max(0, place - first), 0), (0, 0)))[
                     max(0, first - place) :
                 ]
-                yield _labelled(filled, first, rate).assign_attrs(rate=float(rate))
+                yield _labelled(filled, first, rate).assign_attrs(
+                    rate=float(rate),
+                    track=track.number,
+                    tracks=track.count,
+                    channels=self._placer.samples.channels,
+                )
 
 
 def _labelled(values: Array, first: int, rate: float) -> xr.DataArray:
@@ -141,6 +162,21 @@ class AudioSignal(Signal):
     rate: float
     other_files: tuple[str, ...]
 
+    @property
+    def track(self) -> int:
+        """Its number among the file's sound tracks, from 0."""
+        return self.samples.track.number
+
+    @property
+    def tracks(self) -> int:
+        """How many sound tracks the file has."""
+        return self.samples.track.count
+
+    @property
+    def channels(self) -> int:
+        """How many channels the track has, even if only one is read."""
+        return self.samples.channels
+
     def read(self, start: float, stop: float) -> xr.DataArray:
         return xr.concat(list(self.pieces(start, stop)), "time")
 
@@ -149,7 +185,7 @@ class AudioSignal(Signal):
         end = math.ceil(np.clip(stop, self.start, self.stop + 0.5 / self.rate) * self.rate - 1e-6)
         size = _SEGMENT * self.samples.rate
         if first >= end:
-            yield _labelled(np.empty((0, self.samples.channels), np.float32), 0, self.rate)
+            yield _labelled(np.empty((0, self.samples.kept), np.float32), 0, self.rate)
             return
         for number in range(first // size, (end - 1) // size + 1):
             begin = max(first, number * size)
@@ -165,6 +201,9 @@ class Audio(MediaModality):
     dims: ClassVar[tuple[str, ...]] = ("channel",)
 
     track: int | None = Field(default=None, ge=0, description="Which sound track, from 0.")
+    channel: int | None = Field(
+        default=None, ge=0, description="Read only this channel, from 0. Default: all."
+    )
 
     def open(self, source: str) -> AudioSignal:
         source = sound_of(source) if is_folder(source) else source
@@ -177,7 +216,8 @@ class Audio(MediaModality):
         head, rate = frames[0], frames[0].rate
         first = round(track.time_of(head) * rate)
         layout = head.layout.name, head.layout.nb_channels
-        samples = Samples(track, rate, *layout, frames[-1].samples, first + head.samples, rounded)
+        size, edge = frames[-1].samples, first + head.samples
+        samples = Samples(track, rate, *layout, size, edge, rounded, self.channel)
         last = max(first + head.samples, round(track.last_packet()[1] * rate)) - 1
         signal = AudioSignal(samples, first / rate, last / rate, float(rate), (source,))
         if not any(map(_audible, signal.pieces(signal.start, math.inf))):
@@ -185,10 +225,15 @@ class Audio(MediaModality):
         return signal
 
     def receiver(self, track: Track, stream: Any) -> Receiver:
-        return _LiveSound(track)
+        return _LiveSound(track, self.channel)
 
     def save(
-        self, path: Path, pieces: Iterable[xr.DataArray], along_with: Signal | None = None
+        self,
+        path: Path,
+        pieces: Iterable[xr.DataArray],
+        along_with: Signal | None = None,
+        *,
+        clip: bool = False,
     ) -> None:
         """Write samples (time, channel) as a WAV file of floats, which cannot clip."""
         from corrkit_media.writing import write_sound

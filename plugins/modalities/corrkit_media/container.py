@@ -100,6 +100,9 @@ class Track:
     source: str
     index: int
     zero: float
+    number: int
+    count: int
+    """It is `number`, from 0, among the file's `count` tracks of its kind."""
 
     @classmethod
     def find(
@@ -122,7 +125,8 @@ class Track:
         stream = preferred if number is None else streams[number]
         if stream.codec_context is None:
             raise InputError(f"its {kind} is in a format that cannot be decoded")
-        return cls(source, stream.index, (container.start_time or 0) / av.time_base)
+        zero = (container.start_time or 0) / av.time_base
+        return cls(source, stream.index, zero, streams.index(stream), len(streams))
 
     def time_of(self, item: Any) -> float:
         """When a packet or frame is shown."""

@@ -70,6 +70,8 @@ class FrameFolder(Signal):
     times: Array
     rate: float
     size: tuple[int, int]
+    full_size: tuple[int, int]
+    """The width and height as displayed, before shrinking."""
     color: bool
     other_files: tuple[str, ...]
 
@@ -92,7 +94,9 @@ class FrameFolder(Signal):
         scale = min(1.0, longest / max(whole[:2]))
         size = math.ceil(whole[1] * scale - 0.5), math.ceil(whole[0] * scale - 0.5)
         times = (numbers - min(1, numbers[0])) / rate
-        return cls(files, times, rate, size, color, (listing,) if listing else ())
+        return cls(
+            files, times, rate, size, (whole[1], whole[0]), color, (listing,) if listing else ()
+        )
 
     def read(self, start: float, stop: float) -> xr.DataArray:
         return self._frames(*np.searchsorted(self.times, [start, stop]))

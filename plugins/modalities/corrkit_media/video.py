@@ -38,6 +38,8 @@ class Display:
     row_step: int
     column_step: int
     color: bool
+    full_size: tuple[int, int]
+    """The width and height as displayed, before shrinking."""
 
     @classmethod
     def of(cls, frame: Any, pixel_aspect: float, longest: int, color: bool) -> Display:
@@ -49,7 +51,8 @@ class Display:
         turned = abs(b) > abs(a)
         down, across = (-1 if sign < 0 else 1 for sign in ((b, c) if turned else (d, a)))
         size = max(2, round(width * scale)), max(2, round(frame.height * scale))
-        return cls(*size, turned, down, across, color)
+        full = (frame.height, round(width)) if turned else (round(width), frame.height)
+        return cls(*size, turned, down, across, color, full)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -143,7 +146,8 @@ class _LivePictures:
             self._rate = usual_rate(np.unique(self._order.times), stated)
         for time, picture in self._order.ready(frame is None) if self._rate else ():
             dims = ("time", *Video.dims[: picture.ndim])
-            yield xr.DataArray(picture[None], {"time": [time]}, dims, attrs={"rate": self._rate})
+            attrs = {"rate": self._rate, "full_size": self._display and self._display.full_size}
+            yield xr.DataArray(picture[None], {"time": [time]}, dims, attrs=attrs)
 
 
 @dataclass
@@ -155,6 +159,11 @@ class VideoSignal(Signal):
     start: float
     stop: float
     rate: float
+
+    @property
+    def full_size(self) -> tuple[int, int]:
+        """The width and height as displayed, before shrinking."""
+        return self.display.full_size
 
     def read(self, start: float, stop: float) -> xr.DataArray:
         return xr.concat(list(self.pieces(start, stop)), "time")
@@ -220,12 +229,17 @@ class Video(MediaModality):
         return _LivePictures(self, track, stream)
 
     def save(
-        self, path: Path, pieces: Iterable[xr.DataArray], along_with: Signal | None = None
+        self,
+        path: Path,
+        pieces: Iterable[xr.DataArray],
+        along_with: Signal | None = None,
+        *,
+        clip: bool = False,
     ) -> None:
         """Write grey or RGB frames as H.264 at their own times, with a sound if one is given."""
         from corrkit_media.writing import write_video
 
-        write_video(path, pieces, along_with)
+        write_video(path, pieces, along_with, clip)
 
 
 def usual_rate(times: Array, stated: float) -> float:

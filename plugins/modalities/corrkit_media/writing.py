@@ -69,10 +69,16 @@ def write_sound(path: Path, pieces: Iterable[xr.DataArray]) -> None:
             out.mux(stream.encode(frame))
 
 
-def write_video(path: Path, pieces: Iterable[xr.DataArray], sound: Signal | None) -> None:
-    """Write consecutive pieces of frames as an MP4 file, with a sound in stereo if one is given."""
+def write_video(
+    path: Path, pieces: Iterable[xr.DataArray], sound: Signal | None, clip: bool = False
+) -> None:
+    """Write consecutive pieces of frames as an MP4 file, with a sound in stereo if one is given.
+
+    A `clip` begins at 0, and its sound ends with its last frame.
+    """
     first, pieces = _peeked(pieces)
     height, width = (size // 2 * 2 for size in first.shape[1:3])
+    zero = float(first["time"][0]) if clip else 0.0
     with path.open("xb") as file, av.open(file, "w", "mp4") as out:
         rate = Fraction(_rate_of(first)).limit_denominator(1001)
         video: Any = out.add_stream("libx264", rate, {"preset": "veryfast", "crf": "20"})
@@ -80,17 +86,37 @@ def write_video(path: Path, pieces: Iterable[xr.DataArray], sound: Signal | None
         encoder.width, encoder.height, encoder.pix_fmt = width, height, "yuv420p"
         encoder.time_base, encoder.thread_count = Fraction(1, _TICKS), 1
         audio: Any = out.add_stream("aac", _AAC_RATE, layout="stereo") if sound else None
-        sounds = (
-            _sound_frames(filter(len, sound.pieces(0, np.inf)), round(sound.rate))
-            if sound
-            else iter(())
-        )
-        due = next(sounds, None)
-        for frame in _picture_frames(pieces, width, height):
-            while due is not None and due.time <= frame.time:
+        heard = _moved(filter(len, sound.pieces(zero, np.inf)), -zero) if sound else ()
+        sounds = _sound_frames(heard, round(sound.rate)) if sound else iter(())
+        due, end = next(sounds, None), 0.0
+        for frame in _picture_frames(_moved(pieces, -zero), width, height):
+            while due is not None and _end_of(due) <= frame.time:
                 out.mux(audio.encode(due))
                 due = next(sounds, None)
+            end = frame.time + 1 / rate
             out.mux(video.encode(frame))
         out.mux(video.encode(None))
-        for frame in itertools.chain([due] if due else [], sounds, [None] if audio else []):
+        rest = itertools.chain([due] if due else [], sounds)
+        for frame in itertools.chain(_until(rest, end) if clip else rest, [None] if audio else []):
             out.mux(audio.encode(frame))
+
+
+def _moved(pieces: Iterable[xr.DataArray], seconds: float) -> Iterator[xr.DataArray]:
+    return (piece.assign_coords(time=piece["time"].to_numpy() + seconds) for piece in pieces)
+
+
+def _end_of(frame: Any) -> float:
+    return float(frame.time + frame.samples / frame.rate)
+
+
+def _until(frames: Iterable[Any], end: float) -> Iterator[Any]:
+    """Frames of sound, cut off at a time."""
+    for frame in frames:
+        if _end_of(frame) > end:
+            if (count := round((end - frame.time) * frame.rate)) > 0:
+                values = frame.to_ndarray()[:, : count * frame.layout.nb_channels]
+                cut = av.AudioFrame.from_ndarray(values, "flt", frame.layout)
+                cut.rate, cut.time_base, cut.pts = frame.rate, frame.time_base, frame.pts
+                yield cut
+            return
+        yield frame

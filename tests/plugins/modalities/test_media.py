@@ -96,3 +96,33 @@ def test_pixels_are_block_means_of_the_nearest_frame():
     np.testing.assert_allclose(
         pixels[..., 0], frames[[1, 2]].coarsen(row=20, column=20).mean(), rtol=1e-5
     )
+
+
+def test_one_channel_of_one_track_is_read_from_a_file_and_live(tmp_path):
+    path = str(write(tmp_path / "two.mkv", sound_codec="flac", layout="stereo", gains=(1, 0.25)))
+    both, right = (corrkit.modality("audio", channel=channel) for channel in (None, 1))
+    opened = right.open(path)
+    assert (opened.track, opened.tracks, opened.channels) == (0, 1, 2)
+    np.testing.assert_array_equal(opened.read(0, 2), both.open(path).read(0, 2)[:, 1:])
+    piece = next(right.stream(corrkit.LiveSource(path)))
+    np.testing.assert_array_equal(piece, opened.read(0, 2)[: len(piece)])
+    assert piece.attrs == {"rate": RATE, "track": 0, "tracks": 1, "channels": 2}
+    with pytest.raises(corrkit.InputError, match="no audio channel 2: it has 2"):
+        corrkit.modality("audio", channel=2).open(path)
+
+
+def test_a_shrunk_video_tells_its_full_size(clip):
+    small = corrkit.modality("video", size=64)
+    assert small.open(clip).full_size == (256, 144)
+    assert next(small.stream(corrkit.LiveSource(clip))).attrs["full_size"] == (256, 144)
+
+
+def test_a_clip_begins_at_0_with_the_sound_that_its_frames_span(tmp_path):
+    frames = xr.concat(list(SCENE.pictures()), "time").sel(time=slice(1.99, 3.49))
+    path, wave = tmp_path / "clip.mp4", SCENE.sound()
+    corrkit.modality("video").save(path, [frames], corrkit.ArraySignal(wave), clip=True)
+    picture, sound = (corrkit.modality(name).open(str(path)) for name in ("video", "audio"))
+    assert (picture.start, picture.stop, sound.stop) == pytest.approx((0, 1.48, 1.52), abs=0.025)
+    heard = sound.read(0, 1.5)[:, 0]
+    meant = np.interp(heard["time"] + 2, wave["time"], wave[:, 0])
+    assert np.corrcoef(heard, meant)[0, 1] > 0.95
