@@ -28,24 +28,22 @@ def reshuffled_rows(frames: int, count: int, seed: int) -> Array:
     return np.concatenate(rows)[:count]
 
 
-def draw_offsets(counts: Array, lags: int, wraps: bool, draws: int, seed: int) -> Array:
-    """For each surrogate and piece, the first of `lags` consecutive shifts."""
+def draw_offsets(counts: Array, draws: int, seed: int) -> Array:
+    """For each surrogate and piece, the shift that stands for the first lag."""
     pieces, shifts = counts.shape
-    choices = shifts if wraps else shifts - lags + 1
-    return np.random.default_rng(seed).integers(choices, size=(draws, pieces))
+    return np.random.default_rng(seed).integers(shifts, size=(draws, pieces))
 
 
 @jit
-def largest_sums(table: Array, counts: Array, offsets: Array, lags: int) -> Array:
-    """For each row of offsets, the largest sum of table (pieces, shifts, cells) over its pieces.
+def best_sums(table: Array, counts: Array, offsets: Array, lags: int) -> Array:
+    """Sum table (pieces, shifts, cells) over its pieces, each from its own offset on.
 
-    The largest is over lags and cells. Sums that lack windows are scaled up to match.
+    Gives the best cell's sum for each row of offsets and each lag. Sums that lack windows are
+    scaled up to match.
     """
     pieces, shifts, cells = table.shape
-    largest = np.full(len(offsets), -np.inf)
-    total, best = np.empty(cells, table.dtype), np.empty(cells, table.dtype)
+    best, total = np.empty((len(offsets), lags)), np.empty(cells, table.dtype)
     for draw in range(len(offsets)):
-        best[:] = -np.inf
         for lag in range(lags):
             total[:] = 0
             windows = 0.0
@@ -54,11 +52,15 @@ def largest_sums(table: Array, counts: Array, offsets: Array, lags: int) -> Arra
                 windows += counts[piece, shift]
                 for cell in range(cells):
                     total[cell] += table[piece, shift, cell]
-            scale = table.dtype.type(1 / np.sqrt(max(windows, 1e-9)))
-            for cell in range(cells):
-                best[cell] = max(best[cell], total[cell] * scale)
-        largest[draw] = best.max()
-    return largest
+            left = cells
+            while left > 1:  # by halves, which the compiler turns into vector instructions
+                half = left // 2
+                low, high = total[:half], total[left - half : left]
+                for cell in range(half):
+                    low[cell] = max(low[cell], high[cell])
+                left -= half
+            best[draw, lag] = total[0] / np.sqrt(max(windows, 1e-9))
+    return best
 
 
 def inflation(table: Array, drawn_from: Array) -> float:

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 import xarray as xr
@@ -38,7 +40,9 @@ def test_the_scan_gives_the_mean_of_the_windows_scores(rng):
     x, y = hidden_source(rng, 150, 0, cells=3)
     evidence = corrkit.significance(x, y, Pearson(), 50, max_lag=2)
     for lag in (-2, 0, 1):
-        windows = corrkit.correspond(np.roll(x, lag), y, Pearson(), 50)[::50]
+        windows = corrkit.correspond(np.pad(x, 2, "reflect")[2 - lag :][:150], y, Pearson(), 50)[
+            ::50
+        ]
         np.testing.assert_allclose(evidence.score.sel(lag=lag), windows.mean("time"), atol=1e-9)
 
 
@@ -100,6 +104,40 @@ def test_a_source_that_keeps_moving_is_found_by_the_roving_search(rng):
     fixed, roving = (corrkit.significance(x, y, roving=choice) for choice in (False, True))
     assert roving.found
     assert roving.by_lag.max() > fixed.by_lag.max() + 3
+
+
+def shots(rng, lengths, gain):
+    """A grid in which another cell follows the sound, two frames late, in each shot."""
+    edges = np.cumsum([0, *lengths])
+    sound, grid = rng.normal(size=edges[-1]), rng.normal(size=(edges[-1], 6, 8, 1))
+    for start, stop in itertools.pairwise(edges):
+        grid[start:stop, rng.integers(6), rng.integers(8), 0] += (
+            gain * np.roll(sound, 2)[start:stop]
+        )
+    return corrkit.segmented(grid, itertools.pairwise(edges)), sound
+
+
+@pytest.mark.parametrize("lengths", [[200] * 3, [25] * 30, [400, 12, 30, 12, 90, 20, 20]])
+def test_the_evidence_of_shots_adds_up_though_each_has_its_own_cell(rng, lengths):
+    def search(gain, roving=True):
+        grid, sound = shots(rng, lengths, gain)
+        return corrkit.significance(
+            grid, sound, window=40, max_lag=3, roving=roving, surrogates=199
+        )
+
+    roving, fixed = search(1), search(1, roving=False)
+    assert (roving.found, roving.lag_frames) == (True, -2)
+    assert roving.by_lag.max() > fixed.by_lag.max()
+    assert_valid([search(0).p_value for _ in range(20)], least=20)
+
+
+def test_short_windows_weigh_less_than_long_ones(rng):
+    x, y = rng.normal(size=(2, 600))
+    y[:400] += 0.35 * x[:400]
+    spans = itertools.pairwise([0, *range(400, 601, 10)])
+    alone = corrkit.significance(x[:400], y[:400], Pearson(), 100)
+    cut_up = corrkit.significance(corrkit.segmented(x, spans), y, Pearson(), 100)
+    assert cut_up.score.item() > 0.8 * alone.score.item()  # equal weights would leave a sixth
 
 
 def test_a_few_periods_of_two_rhythms_are_too_short_to_test():

@@ -1,0 +1,174 @@
+"""The ways to sum up a scan, each on the scale of its own null, and the p-values that they give."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from corrkit.interfaces.component import Array
+from corrkit.stats import surrogates
+from corrkit.stats.plan import Plan
+from corrkit.stats.pooling import pooled, spread_with_floor
+from corrkit.stats.scan import Scan
+from corrkit.stats.search import Search
+
+ENOUGH_PIECES = 3
+ALIKE = 8  # surrogates fewer shifts apart than this count as one
+_LAG_BLUR = np.array([0.2, 0.6, 0.2], np.float32)  # a true peak spans neighbouring lags
+_TAIL = 0.2  # the share of surrogates to which the tail is fitted
+_TAIL_DRAWS = 30  # the most that count as independent there, since all are made of one scan
+
+
+@dataclass(frozen=True)
+class Term:
+    """Scores of some pieces, among whose cells a statistic takes the best."""
+
+    pieces: Array
+    table: Array
+    """(pieces, shifts, cells)."""
+    counts: Array
+    """(pieces, shifts): the weight of the whole windows in each."""
+
+    @property
+    def sums(self) -> Array:
+        """(shifts, cells), over all pieces."""
+        weight = np.sqrt(np.maximum(self.counts.sum(axis=0), 1e-9))
+        return np.asarray(self.table.sum(axis=0) / weight[:, None])
+
+
+@dataclass(frozen=True)
+class Statistic:
+    """The sum of some terms' best cells, in standard deviations of its largest value by chance."""
+
+    terms: list[Term]
+    curve: Array
+    """(shifts,)."""
+    null: Array
+    """(surrogates,): the largest among the lags."""
+    centre: float
+    width: float
+
+    @classmethod
+    def of(cls, own: list[Term], pool: list[Term], lags: slice, offsets: Array) -> Statistic:
+        """Set the terms of a scan against surrogates drawn from those of `pool`."""
+        count = lags.stop - lags.start
+        sums = [term.sums for term in own]
+        curve = np.sum([each.max(axis=1) for each in sums], axis=0)
+        # Without the best shifts, lest a true source widen its own null.
+        away = np.abs(np.arange(len(curve)) - lags.start - curve[lags].argmax()) > len(curve) // 16
+        drawn = np.zeros((len(offsets), count))
+        for term, total in zip(pool, sums, strict=True):
+            table = term.table[:, away] if pool is own else term.table
+            widen = surrogates.inflation(total[away], table / _root_weight(term))
+            moved = np.ascontiguousarray(offsets[:, term.pieces])
+            drawn += widen * surrogates.best_sums(term.table, term.counts, moved, count)
+        null = drawn.max(axis=1)
+        centre, width = float(null.mean()), float(null.std()) or 1.0
+        return cls(own, (curve - centre) / width, (null - centre) / width, centre, width)
+
+
+def _root_weight(term: Term) -> float:
+    return float(np.sqrt(max(term.counts.sum(axis=0).mean(), 1e-9)))
+
+
+@dataclass(frozen=True)
+class Test:
+    """All statistics of a search, and the null of the largest."""
+
+    statistics: list[Statistic]
+    """The first takes one cell for the whole recording."""
+    spread: Array
+    """(cells,)."""
+    null: Array
+    """Sorted."""
+    distinct: float
+    """How many independent draws the null is worth."""
+
+    @classmethod
+    def of(
+        cls, plan: Plan, scanned: Scan, pool: Scan, shape: tuple[int, ...], search: Search
+    ) -> Test:
+        """Test a scan against surrogates drawn from `pool`, which may be the scan itself."""
+        own = _terms(plan, scanned, pool, shape, search)
+        pools = own if pool is scanned else _terms(plan, pool, pool, shape, search)
+        offsets = surrogates.draw_offsets(pool.counts, search.surrogates, search.seed)
+        statistics = [
+            Statistic.of(*both, plan.lags, offsets) for both in zip(own, pools, strict=True)
+        ]
+        null = np.sort(np.max([each.null for each in statistics], axis=0))
+        # Surrogates of a single piece overlap one another.
+        apart = pool.sums.shape[1] / max(2 * plan.max_lag + 1, ALIKE)
+        distinct = min(len(null), apart ** len(pool.sums))
+        return cls(statistics, _spread(pool, np.arange(len(pool.sums)), search), null, distinct)
+
+    @property
+    def curve(self) -> Array:
+        """(shifts,): the largest of the statistics."""
+        return np.asarray(np.max([each.curve for each in self.statistics], axis=0))
+
+    def p_values(self, seen: Array) -> Array:
+        """The chance of so high a statistic anywhere in the search.
+
+        Beyond most of the surrogates the null falls off exponentially, as the largest of many
+        scores does. Its scale is itself uncertain, which makes the tail that of a Lomax law.
+        """
+        matched = 1 - np.searchsorted(self.null, seen - 1e-4) / len(self.null)
+        counted = (1 + matched * self.distinct) / (1 + self.distinct)
+        top = self.null[-round(_TAIL * len(self.null)) - 1 :]
+        if (scale := float(np.mean(top[1:] - top[0]))) < 1e-3:
+            return np.asarray(counted)
+        draws = min(_TAIL * self.distinct, _TAIL_DRAWS)
+        fitted = _TAIL * (1 + np.maximum(seen - top[0], 0) / (draws * scale)) ** -draws
+        return np.where(seen > top[0], np.maximum(fitted, matched), counted)
+
+
+def _spread(pool: Scan, pieces: Array, search: Search) -> Array:
+    """Each cell's spread of its mean score over some pieces.
+
+    It is made of the pieces' own, since that of their sum would count a true peak many times over.
+    """
+    weight = max(pool.counts[pieces].sum(axis=0).mean(), 1e-9)
+    stacked = pool.sums[pieces].reshape(-1, pool.sums.shape[2]) * (len(pieces) ** 0.5 / weight)
+    return np.asarray(
+        spread_with_floor(stacked, np.abs(np.nan_to_num(pool.chance)), search.floor)[0]
+    )
+
+
+def _terms(
+    plan: Plan, scanned: Scan, pool: Scan, shape: tuple[int, ...], search: Search
+) -> list[list[Term]]:
+    """The terms of each statistic: one cell throughout; if roving, each window's and segment's."""
+
+    def term(pieces: Array, table: Array, counts: Array) -> Term:
+        table = table.astype(np.float32)
+        return Term(
+            pieces, _blurred(table) if search.neighbours and plan.max_lag else table, counts
+        )
+
+    def by_cell(pieces: Array) -> Term:
+        scaled = (scanned.sums[pieces] / _spread(pool, pieces, search)).astype(np.float32)
+        return term(pieces, pooled(scaled, shape, search.neighbours), scanned.counts[pieces])
+
+    every = np.arange(len(scanned.sums))
+    statistics = [[by_cell(every)]]
+    if not search.roving or scanned.sums.shape[2] == 1:
+        return statistics
+    if len(plan.starts) >= ENOUGH_PIECES and (plan.segments[-1] + 1 < len(plan.starts)):
+        _, firsts = np.unique(plan.piece_of, return_index=True)
+        votes = np.add.reduceat(scanned.best_cell * plan.weights[:, None] ** 0.5, firsts)
+        statistics.append([term(every, votes[..., None], scanned.counts)])
+    if plan.segments[-1]:
+        owners = plan.segment_of_piece
+        terms = [by_cell(every[owners == each]) for each in np.unique(owners[owners >= 0])]
+        if (shared := every[owners < 0]).size:
+            counts = np.full((len(shared), scanned.sums.shape[1]), 1 / len(shared))
+            terms.append(term(shared, scanned.votes[shared, :, None], counts))
+        statistics.append(terms)
+    return statistics
+
+
+def _blurred(table: Array) -> Array:
+    padded = np.pad(table, ((0, 0), (1, 1), (0, 0)), mode="reflect")
+    parts = (weight * padded[:, k : k + table.shape[1]] for k, weight in enumerate(_LAG_BLUR))
+    return np.asarray(sum(parts), np.float32)
