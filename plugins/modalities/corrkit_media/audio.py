@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -117,6 +117,7 @@ class _LiveSound:
 
     def __init__(self, track: Track, channel: int | None) -> None:
         self._track, self._channel = track, channel
+        self._frames = 0
         self._placer: _Placer | None = None
         self._next: int | None = None
 
@@ -129,6 +130,9 @@ class _LiveSound:
             self._placer = _Placer(
                 Samples(self._track, frame.rate, *layout, frame.samples, edge, True, self._channel)
             )
+        self._frames += 1
+        if self._frames == 2 and frame is not None:  # the first may have been cut short
+            self._placer.samples = replace(self._placer.samples, frame_size=frame.samples)
         rate, track = self._placer.samples.rate, self._track
         for place, values in self._placer.take(frame):
             first = place if self._next is None else self._next
@@ -208,7 +212,7 @@ class Audio(MediaModality):
     def open(self, source: str) -> AudioSignal:
         source = sound_of(source) if is_folder(source) else source
         with opened(source) as container:
-            track = Track.find(source, container, "audio", self.track)
+            track = Track.find(source, container, "audio", self.track).surveyed()
             rounded = container.streams[track.index].time_base > _ROUNDING / 10
         frames = list(itertools.islice(track.frames(), 2))
         if not frames:
@@ -218,7 +222,7 @@ class Audio(MediaModality):
         layout = head.layout.name, head.layout.nb_channels
         size, edge = frames[-1].samples, first + head.samples
         samples = Samples(track, rate, *layout, size, edge, rounded, self.channel)
-        last = max(first + head.samples, round(track.last_packet()[1] * rate)) - 1
+        last = max(first + head.samples, round(track.last[1] * rate)) - 1
         signal = AudioSignal(samples, first / rate, last / rate, float(rate), (source,))
         if not any(map(_audible, signal.pieces(signal.start, math.inf))):
             raise InputError("the audio is silent")

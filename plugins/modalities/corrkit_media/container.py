@@ -4,20 +4,26 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
 import av
 
 from corrkit import InputError, is_url, open_source
+from corrkit_media.timeline import Index, Timeline, recounted
 
-ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__[:3] == "18." else {}
+ANY_TAGS: dict[str, Any] = (
+    {"metadata_errors": "surrogateescape"} if av.__version__[:3] == "18." else {}
+)
 """PyAV 18 refuses a file whose tags are not UTF-8 unless told not to; later ones take it."""
 MP4_BOXES = b"ftyp", b"moov", b"mdat", b"wide"
 _TAIL = 10.0  # seconds before the declared end at which the search for the last packet begins
 _BACK_OFF = 0.0, 2.0, 10.0, 60.0  # seconds; in MPEG-TS a seek may land after its target
+_WITHOUT_TIMESTAMPS = {"aac", "ac3", "aiff", "dts", "eac3", "w64", "wav"}
+_NO_BYTE_SEEKING = {"matroska,webm", "ogg"}
 
 
 def open_container(
@@ -54,26 +60,42 @@ def packets(container: Any, indices: list[int]) -> Iterator[Any]:
         raise InputError(f"cannot be read any further: {(error.strerror or '').lower()}") from None
 
 
+def _stamped(container: Any, indices: list[int] | None = None) -> Iterator[Any]:
+    """The packets of some streams, or of all."""
+    found = packets(container, indices or list(range(len(container.streams))))
+    if _is_counted(container):
+        return recounted(found, container.streams[0].codec_context.sample_rate)
+    return found
+
+
+def _timeline_of(container: Any) -> Timeline:
+    return Timeline(bool(container.format.flags & av.format.Flags.ts_discont.value))
+
+
+def played(container: Any, indices: list[int]) -> Iterator[Any]:
+    """Some streams' packets from the beginning, with timestamps that run on where they restart."""
+    followed = _timeline_of(container).follow(_stamped(container))
+    return (p for p, _ in followed if p.stream_index in indices)
+
+
 def decoded(
-    container: Any, indices: list[int], from_key_frame: bool = False
+    streams: list[Any], arriving: Iterable[Any], from_key_frame: bool = False
 ) -> Iterator[tuple[int, Any]]:
     """The index and each frame of some streams. Devices mark no key frames to begin from."""
-    streams = {index: container.streams[index] for index in indices}
-    keyed = {
-        index for index, stream in streams.items() if stream.type == "audio" or not from_key_frame
-    }
-    for stream in streams.values():
+    by_index = {stream.index: stream for stream in streams}
+    keyed = {stream.index for stream in streams if stream.type == "audio" or not from_key_frame}
+    for stream in streams:
         stream.codec_context.thread_count = 1  # dask alone parallelises
-    arriving = ((packet.stream_index, packet) for packet in packets(container, indices))
-    for index, packet in itertools.chain(arriving, ((index, None) for index in indices)):
+    numbered = ((packet.stream_index, packet) for packet in arriving)
+    for index, packet in itertools.chain(numbered, ((index, None) for index in by_index)):
         if packet is not None and packet.is_keyframe:
             keyed.add(index)
         try:
-            frames = streams[index].codec_context.decode(packet) if index in keyed else ()
-        except (av.InvalidDataError, av.EOFError):  # a player skips a damaged packet too
+            frames = by_index[index].codec_context.decode(packet) if index in keyed else ()
+        except av.FFmpegError:  # each decoder has its own codes for damage; a player goes on
             continue
         for frame in frames:
-            frame.time_base = streams[index].time_base
+            frame.time_base = by_index[index].time_base
             yield index, frame
 
 
@@ -103,6 +125,10 @@ class Track:
     number: int
     count: int
     """It is `number`, from 0, among the file's `count` tracks of its kind."""
+    last: tuple[float, float] = (0.0, 0.0)
+    """When its last packet begins and when it ends, once it is `surveyed`."""
+    places: Index | None = None
+    """Where its packets are, if their own timestamps would lead a seek astray."""
 
     @classmethod
     def find(
@@ -142,47 +168,61 @@ class Track:
             if start is None or start - back <= 0:
                 break
             with opened(self.source) as container:
-                frames = (
-                    self._decoded(container) if self._seek(container, start - back) else iter(())
-                )
+                frames = self._decoded(container, start - back)
                 first = next(frames, None)
                 if first is not None and self.time_of(first) <= start:
                     yield first
                     yield from frames
                     return
         with opened(self.source) as container:
-            yield from self._decoded(container)
+            yield from self._decoded(container, None)
 
-    def last_packet(self) -> tuple[float, float]:
-        """When the last packet begins and when it ends. Refuses a file that stops short."""
+    def packets(self, container: Any, start: float | None = None) -> Iterator[Any]:
+        """Packets of a newly opened file from about `start`; none if that cannot be reached."""
+        stream, entry = container.streams[self.index], None
+        try:
+            if self.places is not None and start is not None:
+                entry = self.places.entry_before(start + self.zero)
+                if entry is not None and container.format.name not in _NO_BYTE_SEEKING:
+                    container.seek(entry, unsupported_byte_offset=True)
+            elif start is not None:
+                container.seek(int((start + self.zero) / stream.time_base), stream=stream)
+        except av.FFmpegError:
+            return iter(())
+        found = _stamped(container, [self.index])
+        return found if self.places is None else self.places.restamped(found, entry)
+
+    def surveyed(self) -> Track:
+        """The track with its `last` packet found, and its `places`. Refuses a truncated file."""
         with opened(self.source) as container:
-            stream = container.streams[self.index]
+            stream, timeline = container.streams[self.index], _timeline_of(container)
             whole = (container.duration or 0) / av.time_base
             indexed = "mp4" in container.format.name and stream.duration
             declared = float(stream.duration * stream.time_base) if indexed else 0.0
-            sought = whole > _TAIL and self._seek(container, whole - _TAIL)
-            last = self._latest(container) if sought else None
-        if last is None:
+            counted, last = _is_counted(container), None
+            if whole > _TAIL and not counted and not timeline.broadcast:
+                last = Index.of(timeline.follow(self.packets(container, whole - _TAIL))).last
+        places = None
+        if last is None or timeline.mended:
             with opened(self.source) as container:
-                last = self._latest(container) or (0.0, 0.0)
-        if last[1] < min(declared, whole) - 1:
-            raise InputError(f"the file is truncated: it holds {last[1]:.1f} s of {declared:.1f} s")
-        return last
+                timeline = _timeline_of(container)
+                every = timeline.follow(_stamped(container))
+                found = Index.of(each for each in every if each[0].stream_index == self.index)
+            places, last = found if counted or timeline.mended else None, found.last
+        begin, end = (last[0] - self.zero, last[1] - self.zero) if last else (0.0, 0.0)
+        if end < min(declared, whole) - 1:
+            raise InputError(f"the file is truncated: it holds {end:.1f} s of {declared:.1f} s")
+        return replace(self, places=places, last=(begin, end))
 
-    def _latest(self, container: Any) -> tuple[float, float] | None:
-        stamped = (
-            p for p in packets(container, [self.index]) if p.pts is not None or p.dts is not None
-        )
-        spans = ((self.time_of(p), float((p.duration or 0) * p.time_base)) for p in stamped)
-        return max(((begin, begin + length) for begin, length in spans), default=None)
+    def _decoded(self, container: Any, start: float | None) -> Iterator[Any]:
+        streams, arriving = [container.streams[self.index]], self.packets(container, start)
+        return (frame for _, frame in decoded(streams, arriving, from_key_frame=True))
 
-    def _seek(self, container: Any, time: float) -> bool:
-        stream = container.streams[self.index]
-        try:
-            container.seek(int((time + self.zero) / stream.time_base), stream=stream)
-        except av.FFmpegError:
-            return False
-        return True
 
-    def _decoded(self, container: Any) -> Iterator[Any]:
-        return (frame for _, frame in decoded(container, [self.index], from_key_frame=True))
+def _is_counted(container: Any) -> bool:
+    """Whether the file stores no timestamps, so that a seek would guess one from the byte rate."""
+    if container.format.name not in _WITHOUT_TIMESTAMPS or len(container.streams) != 1:
+        return False
+    codec = container.streams[0].codec_context
+    bits = re.fullmatch(r"pcm_[suf](\d+)(le|be)?", codec.name)
+    return not bits or codec.bit_rate != int(bits[1]) * codec.sample_rate * codec.layout.nb_channels

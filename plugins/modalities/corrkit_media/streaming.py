@@ -11,7 +11,7 @@ import av
 import xarray as xr
 
 from corrkit import InputError, LiveSource, Modality, UsageError, is_url
-from corrkit_media.container import MP4_BOXES, Track, decoded, open_container
+from corrkit_media.container import MP4_BOXES, Track, decoded, open_container, played
 
 _NEAR_NOW = 600  # seconds within which a first timestamp is taken to be the time of day
 _STREAMABLE = "Matroska, NUT, MPEG-TS and fragmented MP4 can be read while they are written"
@@ -89,7 +89,8 @@ def _pieces(
             receiver = modality.receiver(track, container.streams[track.index])
             receivers.setdefault(track.index, []).append((number, receiver))
         any_frame = False
-        for index, frame in decoded(container, list(receivers)):
+        streams = [container.streams[index] for index in receivers]
+        for index, frame in decoded(streams, played(container, list(receivers))):
             any_frame = True
             for number, receiver in receivers[index]:
                 yield from ((number, piece) for piece in receiver.take(frame))

@@ -17,7 +17,7 @@ import xarray as xr
 from pydantic import Field, PositiveFloat
 
 from corrkit import Array, InputError, Signal, jit
-from corrkit_media.container import Track, opened, packets, refuse_a_jump_back
+from corrkit_media.container import Track, opened, refuse_a_jump_back
 from corrkit_media.frames import FrameFolder, is_folder
 from corrkit_media.streaming import MediaModality, Receiver
 
@@ -214,16 +214,16 @@ class Video(MediaModality):
         if is_folder(source):
             return FrameFolder.open(source, self.size, self.color, self.rate)
         with opened(source) as container:
-            track = Track.find(source, container, "video", self.track)
+            track = Track.find(source, container, "video", self.track).surveyed()
             stream = container.streams[track.index]
-            some = itertools.islice(packets(container, [track.index]), _RATE_PACKETS)
+            some = itertools.islice(track.packets(container), _RATE_PACKETS)
             times = np.unique([track.time_of(p) for p in some if (p.pts, p.dts) != (None, None)])
             stated, pixel_aspect = stream.guessed_rate, float(stream.sample_aspect_ratio or 1)
         if (first := next(track.frames(), None)) is None:
             raise InputError("the file is truncated or damaged: no frame can be decoded")
         display = Display.of(first, pixel_aspect, self.size, self.color)
         start, rate = track.time_of(first), usual_rate(times, float(stated or 25))
-        return VideoSignal(track, display, start, max(start, track.last_packet()[0]), rate)
+        return VideoSignal(track, display, start, max(start, track.last[0]), rate)
 
     def receiver(self, track: Track, stream: Any) -> Receiver:
         return _LivePictures(self, track, stream)
