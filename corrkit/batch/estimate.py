@@ -11,7 +11,7 @@ import dask.system
 
 from corrkit.batch.job import Job
 from corrkit.batch.runner import Batch
-from corrkit.batch.task import Task, cause_of
+from corrkit.batch.task import Task
 from corrkit.execution import scheduling
 from corrkit.stats.significance import significance
 from corrkit.streams.alignment import Pair
@@ -50,19 +50,19 @@ def estimates(batch: Batch) -> Iterator[Estimate]:
             with scheduling.ExecutionConfig("sync", workers=1).applied():
                 finished = task.finished()
                 yield (
-                    Estimate(task.recording.id, "finished")
+                    Estimate(task.label, "finished")
                     if finished
                     else _estimate(task, trials, workers)
                 )
         except Exception as error:
-            yield Estimate(task.recording.id, cause_of(error))
+            yield Estimate(task.label, task.cause_of(error))
 
 
 def _estimate(task: Task, trials: Trials, workers: int) -> Estimate:
     jobs = task.recipe.head.jobs(task.job(Path()))
     seconds, features, scores = map(sum, zip(*(_costs(job, trials) for job in jobs), strict=True))
     return Estimate(
-        task.recording.id,
+        task.label,
         "to do",
         duration=len(jobs[0].clock) * jobs[0].clock.step,
         seconds=(_FIXED_SECONDS + seconds) / workers,

@@ -29,13 +29,13 @@ def safe_name(text: str, most: int) -> str:
 
 
 @contextlib.contextmanager
-def locked(out: str, name: str) -> Iterator[None]:
+def locked(out: str, name: str, wait: bool = True) -> Iterator[None]:
     """Keep other runs out of one part of a local folder. The lock dies with its process."""
     if is_url(out):
         yield
         return
     Path(out, WORK).mkdir(parents=True, exist_ok=True)
-    with filelock.FileLock(Path(out, WORK, f"{name}.lock")):
+    with filelock.FileLock(Path(out, WORK, f"{name}.lock"), blocking=wait):
         yield
 
 

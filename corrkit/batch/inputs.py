@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator
 from corrkit.batch.folder import WORK
 from corrkit.errors import InputError
 from corrkit.io.files import MANIFEST, is_ours, listed_files
-from corrkit.io.sources import is_url, locate, suffix_of
+from corrkit.io.sources import is_url, is_web, locate, suffix_of
 
 
 def recordings_in(source: str, suffixes: Collection[str], leave_out: str) -> list[str]:
@@ -19,8 +19,7 @@ def recordings_in(source: str, suffixes: Collection[str], leave_out: str) -> lis
     whose own name has such a suffix, or which holds nothing that has, is one recording.
     """
     filesystem, root = locate(source)
-    web = source.startswith(("http://", "https://"))
-    if web or suffix_of(source) in suffixes or not filesystem.isdir(root):
+    if is_web(source) or suffix_of(source) in suffixes or not filesystem.isdir(root):
         return [source]
     found, skipped = [], locate(leave_out)[1].rstrip("/")
     for folder, folders, files in filesystem.walk(root) if is_url(source) else _walk(root):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from typing import Any
@@ -31,6 +31,7 @@ Inputs = Input | Iterable[Input]
 Result = dict[str, Any]
 
 _TRIM_EVERY = 60  # seconds
+_WATCH_EVERY = 1  # seconds between looks at whether the scheduler is still there
 _WORTH_PROCESSES = 6  # recordings; starting processes costs about as much as this many short ones
 
 
@@ -48,7 +49,8 @@ class Batch:
     ) -> None:
         self.recipes = list(recipes)
         self.scheduler, self.workers = scheduler or current_client() or "auto", workers
-        self.out, self._out_as_given = sources.absolute(out).rstrip("/"), os.fspath(out).rstrip("/")
+        self.out = sources.absolute(out).rstrip("/")
+        self._out_as_given = sources.shown(os.fspath(out)).rstrip("/")
         # A cluster's workers share the output folder, and perhaps nothing else.
         shared = None if is_local(self.scheduler) else f"{self.out}/.corrkit"
         self.cache = Cache.at(cache or shared)
@@ -73,24 +75,30 @@ class Batch:
             self.tasks += [Task.of(recipe, r, self.out, self.cache) for r in recordings.values()]
         if not self.tasks:
             raise UsageError("there are no inputs")
+        labels = {task.recording.id: task.label for task in self.tasks}
+        self.positions = {name: number for number, name in enumerate(labels, 1)}
+        """The place of each recording's id among the inputs, from 1."""
+        self._alike = {label for label, count in Counter(labels.values()).items() if count > 1}
 
-    def results(self, progress: scheduling.Progress | None = None) -> Iterator[Result]:
-        """Do the work, yielding each recording's result as it ends; then write the tables."""
+    def results(self, progress: scheduling.Progress | None = None) -> Iterator[tuple[Task, Result]]:
+        """Do the work, yielding each task with its result as it ends; then write the tables."""
         failures: dict[str, Summary] = {}
         with started(self.scheduler, self.workers, self.recipes) as workers:
             try:
                 for task, summary in self._outcomes(workers, progress):
                     if "error" in summary:
                         failures[task.folder.name] = summary
-                    yield self._result(task, summary)
+                    yield task, self._result(task, summary)
             finally:
                 workers.reset()
                 tables.write(self.out, failures)
 
     def _result(self, task: Task, summary: Summary) -> Result:
-        head = {"input": task.recording.id} | (
-            {"recipe": task.recipe.name} if self.recipes[1:] else {}
-        )
+        head: Result = {"input": task.label}
+        if task.label in self._alike:  # URLs that differ only in their queries
+            head["position"] = self.positions[task.recording.id]
+        if self.recipes[1:]:
+            head["recipe"] = task.recipe.name
         if "error" in summary:
             return head | {"error": summary["error"]}
         values = {k: v for k, v in summary.items() if k not in ("input", "recipe", "corrkit")}
@@ -129,17 +137,23 @@ def _dispatch(
     share = 0 if few else sum(sizes) / (2 * workers.count)
     yield from _whole([o for o, size in zip(tasks, sizes, strict=True) if size <= share], workers)
     for task in (o for o, size in zip(tasks, sizes, strict=True) if size > share):
-        for _ in range(2):
-            check = workers.installation.check if workers.installation else None
-            config = scheduling.ExecutionConfig(
-                workers.for_blocks(), workers.count, progress, check
-            )
-            with config.applied():
-                summary = task.run()
-            if not summary["corrkit"].get("lost_worker"):
-                break
-            workers.reset()
-        yield task, summary
+        yield task, _by_blocks(task, workers, progress)
+
+
+def _by_blocks(task: Task, workers: Workers, progress: scheduling.Progress | None) -> Summary:
+    for _ in range(2):
+        if lost := workers.lost():
+            return task.failed(lost)
+        check = workers.installation.check if workers.installation else None
+        config = scheduling.ExecutionConfig(workers.for_blocks(), workers.count, progress, check)
+        with config.applied():
+            summary = task.run()
+        if "error" in summary and (lost := workers.lost()):
+            return task.failed(lost)
+        if not summary["corrkit"].get("lost_worker"):
+            break
+        workers.reset()
+    return summary
 
 
 def _whole(tasks: list[Task], workers: Workers) -> Iterator[tuple[Task, Summary]]:
@@ -149,17 +163,21 @@ def _whole(tasks: list[Task], workers: Workers) -> Iterator[tuple[Task, Summary]
     def submit(task: Task) -> Future[Summary]:
         try:
             return workers.for_recordings().submit(task.run_alone, registered, workers.installation)
-        except BrokenExecutor as error:
+        except Exception as error:  # a broken pool, or a client with no scheduler
             refused: Future[Summary] = Future()
             refused.set_exception(error)
             return refused
 
     while waiting or running:
+        if lost := workers.lost():
+            yield from ((task, _outcome(task, future, workers)) for future, task in running.items())
+            yield from ((task, task.failed(lost)) for task in waiting)
+            return
         while waiting and len(running) < 2 * workers.count:
             task = waiting.popleft()
             running[submit(task)] = task
-        ended = wait(running, return_when=FIRST_COMPLETED).done
-        if any(isinstance(future.exception(), BrokenExecutor) for future in ended):
+        ended = wait(running, _WATCH_EVERY, FIRST_COMPLETED).done
+        if any(isinstance(_error_of(future), BrokenExecutor) for future in ended):
             # A dead process takes the pool with it. One at a time shows whose fault it was.
             suspects, running = list(running.values()), {}
             workers.reset()
@@ -171,8 +189,14 @@ def _whole(tasks: list[Task], workers: Workers) -> Iterator[tuple[Task, Summary]
             yield task, _outcome(task, future, workers)
 
 
+def _error_of(future: Future[Summary]) -> BaseException | None:
+    return InputError("the scheduler cancelled it") if future.cancelled() else future.exception()
+
+
 def _outcome(task: Task, future: Future[Summary], workers: Workers) -> Summary:
-    if (error := future.exception()) is None:
+    if (lost := workers.lost()) and (not future.done() or _error_of(future)):
+        return task.failed(lost)
+    if (error := _error_of(future)) is None:
         return future.result()
     if isinstance(error, BrokenExecutor):
         workers.reset()
@@ -218,8 +242,8 @@ def run(
     given = recipe if isinstance(recipe, list) else [recipe]
     recipes = [each for one in given for each in load_recipes(one, settings)]
     batch = Batch(recipes, inputs, out, scheduler, workers, cache)
-    place = {task.recording.id: index for index, task in enumerate(batch.tasks)}
-    table = pd.DataFrame(sorted(batch.results(), key=lambda result: place[result["input"]]))
+    ended = sorted(batch.results(), key=lambda each: batch.positions[each[0].recording.id])
+    table = pd.DataFrame([result for _, result in ended])
     table = table if "error" in table else table.assign(error=None)
     last = [column for column in ("error", "answer") if column in table]  # pandas shows the ends
     return table[[*table.columns.drop(last), *last]]

@@ -11,7 +11,6 @@ import xarray as xr
 
 from corrkit.execution import scheduling
 from corrkit.execution.fingerprints import library_versions
-from corrkit.io import sources
 from corrkit.recipes.model import Recipe
 
 FORMAT_VERSION = 1
@@ -20,12 +19,9 @@ _CHUNK_VALUES = 1 << 19
 
 def write_result(store: Path, result: xr.Dataset, recipe: Recipe) -> None:
     """Write a result with its recipe. Arrays over time are stored in chunks of equal length."""
-    settings = recipe.describe()
-    for chain in (settings["x"], settings["y"], *settings["streams"].values()):
-        chain.update({"source": sources.shown(chain["source"])} if "source" in chain else {})
     result = result.drop_encoding().assign_attrs(
         corrkit_format=FORMAT_VERSION,
-        recipe=json.dumps(settings),
+        recipe=json.dumps(recipe.stored()),
         versions=json.dumps(library_versions()),
     )
     text = {name: v.astype(object) for name, v in result.coords.items() if v.dtype.kind == "U"}

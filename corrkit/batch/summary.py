@@ -12,6 +12,7 @@ from corrkit.batch.folder import Folder, Summary, locked
 from corrkit.batch.job import stamp_of
 from corrkit.errors import UsageError
 from corrkit.io.files import check_replaceable, write_bytes
+from corrkit.io.secrets import redacted_error, shown
 from corrkit.io.sources import locate
 from corrkit.io.tables import write_csv
 
@@ -24,11 +25,12 @@ def check_destination(out: str) -> None:
     filesystem, path = locate(out)
     try:
         if filesystem.isfile(path):
-            raise UsageError(f"{out} is a file; the results need a folder")
+            raise UsageError(f"{shown(out)} is a file; the results need a folder")
         for name in ("summary.csv", "report.html"):
             check_replaceable(f"{out}/{name}")
     except OSError as error:
-        raise UsageError(f"cannot use {out} for the results: {error}") from None
+        message = f"cannot use {out} for the results: {error}"
+        raise UsageError(redacted_error(message, [out])) from None
 
 
 def _current(summary: Summary) -> Summary:

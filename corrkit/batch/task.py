@@ -7,6 +7,7 @@ import dataclasses
 import json
 import logging
 import os
+import traceback
 from concurrent.futures import BrokenExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +23,7 @@ from corrkit.execution.cache import Cache
 from corrkit.execution.fingerprints import Installation, code_of, digest
 from corrkit.interfaces.component import files_in
 from corrkit.io import sources
+from corrkit.io.secrets import each_text, redacted, redacted_error, shown, unsigned
 from corrkit.plugin.hooks import Entry
 from corrkit.plugin.registry import noting_uses, restore
 from corrkit.recipes.model import Recipe
@@ -29,15 +31,14 @@ from corrkit.recipes.model import Recipe
 _log = logging.getLogger("corrkit")
 
 
-def cause_of(error: BaseException) -> str:
-    """An error in one line."""
+def _cause_of(error: BaseException) -> str:
     if isinstance(error, OSError) and error.strerror:
         cause = error.strerror.lower() + (f": {error.filename}" if error.filename else "")
     else:
         cause = (
             str(error) if isinstance(error, CorrkitError) else f"{type(error).__name__}: {error}"
         )
-    return " ".join(cause.split())
+    return cause
 
 
 def _plain(values: Any) -> Any:
@@ -48,8 +49,8 @@ def _plain(values: Any) -> Any:
 
 def _stamp_name(source: str) -> str:
     """A file's name in a summary: with no secret, but unlike that of any other file."""
-    shown = sources.shown(source)
-    return shown if shown == source else f"{shown}#{digest(source)[:10]}"
+    name = shown(source)
+    return name if name == source else f"{name}#{digest(unsigned(source))[:10]}"
 
 
 @dataclass(frozen=True)
@@ -69,14 +70,28 @@ class Task:
         identity: list[Any] = [same_file, recipe.describe()]
         stem = Path(sources.file_name(same_file)).stem
         if sources.absolute(recording.id) != file:
-            stem, identity = recording.id, [*identity, recording.id]
-        name = f"{safe_name(stem, 80) or 'recording'}-{safe_name(recipe.name, 60)}"
-        return cls(recipe, recording, Folder(out, f"{name}-{digest(*identity)[:10]}"), cache)
+            stem, identity = shown(recording.id), [*identity, recording.id]
+        name = f"{safe_name(stem, 80) or 'recording'}-{safe_name(redacted(recipe.name), 60)}"
+        key = digest(*each_text(unsigned, identity))
+        return cls(recipe, recording, Folder(out, f"{name}-{key[:10]}"), cache)
+
+    @property
+    def label(self) -> str:
+        """The input's name, less any secret."""
+        return shown(self.recording.id)
 
     @property
     def _files(self) -> list[str]:
         named = (sources.absolute(name) for _, name in files_in(self.recipe))
         return [*filter(None, [self.recording.file]), *named]
+
+    @property
+    def _addresses(self) -> list[str]:
+        return [self.recording.id, *self._files, self.folder.out, self.cache.root]
+
+    def cause_of(self, error: BaseException) -> str:
+        """An error in one line, with no secret."""
+        return " ".join(redacted_error(_cause_of(error), self._addresses).split())
 
     def job(self, folder: Path) -> Job:
         """The job that writes into this folder."""
@@ -100,7 +115,8 @@ class Task:
             with locked(self.folder.out, self.folder.name):
                 return self.finished() or self._analyse()
         except Exception as error:
-            _log.debug("%s failed", sources.shown(self.recording.id), exc_info=True)
+            trace = redacted_error(traceback.format_exc(), self._addresses)
+            _log.debug("%s failed\n%s", self.label, trace)
             return self.failed(error)
 
     def run_alone(self, registered: list[Entry], installation: Installation | None) -> Summary:
@@ -113,12 +129,10 @@ class Task:
 
     def failed(self, error: BaseException) -> Summary:
         """Record a failure. An earlier result keeps its files, but no longer counts as current."""
-        cause = cause_of(error)
-        for file in self._files:
-            cause = cause.replace(file, sources.shown(file))
         details = {"files": [], "lost_worker": isinstance(error, BrokenExecutor)}
-        summary = self._summary({"error": f"{sources.shown(self.recording.id)}: {cause}"}, details)
-        with contextlib.suppress(Exception), locked(self.folder.out, self.folder.name):
+        summary = self._summary({"error": f"{self.label}: {self.cause_of(error)}"}, details)
+        # Whoever holds the lock, such as a worker that lost its scheduler, will write the summary.
+        with contextlib.suppress(Exception), locked(self.folder.out, self.folder.name, wait=False):
             if self.finished() is None:  # another run may have done it meanwhile
                 self.folder.record_failure(summary)
         return summary
@@ -147,8 +161,9 @@ class Task:
         return summary
 
     def _summary(self, outcome: dict[str, Any], details: dict[str, Any]) -> Summary:
-        about = {"input": sources.shown(self.recording.id), "recipe": self.recipe.name}
-        summary: Summary = _plain(
-            {**about, **outcome, "corrkit": {"format": FORMAT_VERSION, **details}}
-        )
+        about = {"input": self.label, "recipe": self.recipe.name}
+        own = {"format": FORMAT_VERSION, **details}
+        summary: Summary = redacted(_plain({**about, **outcome, "corrkit": own}), self._addresses)
+        if "stamps" in own:  # their names hold no secret, and must stay distinct
+            summary["corrkit"]["stamps"] = own["stamps"]
         return summary

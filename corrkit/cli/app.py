@@ -3,9 +3,11 @@
 import inspect
 import os
 import sys
-from typing import Annotated
+import traceback
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 import corrkit
 from corrkit.cli import catalogue
@@ -14,6 +16,7 @@ from corrkit.cli.console import say, size
 from corrkit.cli.live import live
 from corrkit.cli.options import Inputs, Request, head_command
 from corrkit.errors import CorrkitError, UsageError, suggest
+from corrkit.io.secrets import redacted, redacted_error
 from corrkit.plugin.registry import installed
 
 _HELP = ["-h", "--help"]
@@ -59,6 +62,19 @@ def _overview() -> None:
     print("\n`corrkit COMMAND --help` gives a command's options; `corrkit --version`, the version.")
 
 
+class _Command(TyperCommand):
+    """A command whose parser does not repeat the secrets of an argument that it refuses."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        given = list(args)
+        try:
+            return super().parse_args(ctx, args)
+        except Exception as error:
+            if "message" in vars(error):
+                vars(error)["message"] = redacted(vars(error)["message"], given)
+            raise
+
+
 def _dispatch(arguments: list[str]) -> None:
     registry, (name, *rest) = installed(), arguments or ["--help"]
     for own in (run, live, catalogue.recipe, catalogue.plugins, catalogue.schema, cache):
@@ -72,7 +88,7 @@ def _dispatch(arguments: list[str]) -> None:
             add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
         )
         settings = {"help_option_names": _HELP, "max_content_width": 100}
-        app.command(name, context_settings=settings)(registry.command(name))
+        app.command(name, cls=_Command, context_settings=settings)(registry.command(name))
         app(rest, prog_name=f"corrkit {name}")
     else:
         raise UsageError(f"unknown command {name!r}; {suggest(name, registry.commands)}")
@@ -88,6 +104,8 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         _dispatch(given)
     except (CorrkitError, OSError) as error:
-        say(f"corrkit: {error}", error=True)
+        say(f"corrkit: {redacted_error(str(error), given)}", error=True)
         sys.exit(2 if isinstance(error, UsageError) else 1)
+    except Exception:  # a fault of corrkit's or a plugin's, whose traceback users will pass on
+        sys.exit(redacted_error(traceback.format_exc(), given))
     sys.exit(0 if given else 2)

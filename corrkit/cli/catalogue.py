@@ -53,9 +53,10 @@ def recipe(
     from corrkit.recipes.writing import as_toml
 
     recipes = load_recipes(name, dict(map(parse_setting, settings or ())))
-    text = (
-        "".join(f"{json.dumps(r.describe())}\n" for r in recipes) if as_json else as_toml(recipes)
-    )
+    printed = [recipe.stored() for recipe in recipes]
+    if printed != [recipe.describe() for recipe in recipes]:
+        say("corrkit: a URL's login and query are left out; give them with --set.", error=True)
+    text = "".join(f"{json.dumps(each)}\n" for each in printed) if as_json else as_toml(recipes)
     echo(text.encode(), nl=False)  # TOML is UTF-8, whatever the terminal's encoding
 
 

@@ -2,9 +2,13 @@
 
 import sys
 
+from corrkit.io.secrets import redacted
+
 
 def say(text: str, error: bool = False) -> None:
     """Print one line. Control characters, as in a file's name, are shown and not obeyed.
+
+    A URL loses its login and its query.
 
     Parameters
     ----------
@@ -13,7 +17,7 @@ def say(text: str, error: bool = False) -> None:
         Print to standard error.
     """
     stream = sys.stderr if error else sys.stdout
-    visible = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    visible = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in redacted(text))
     encoding = getattr(stream, "encoding", None) or "utf-8"
     print(visible.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
 

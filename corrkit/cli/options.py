@@ -1,7 +1,9 @@
 """The options that every analysing command has."""
 
 import functools
+import glob
 import inspect
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any
@@ -43,6 +45,13 @@ Request = tuple[list[str], dict[str, Any]]
 """The inputs, and the recipe settings by dotted key; a setting of None is left out."""
 
 
+def _expanded(name: str) -> list[str]:
+    """The files that ``*`` and ``?`` stand for. Windows' shells leave that to the program."""
+    if "://" in name or os.path.lexists(name):
+        return [name]
+    return sorted(glob.glob(os.path.expanduser(name).replace("[", "[[]"))) or [name]
+
+
 def head_command(default: str | None) -> Callable[[Callable[..., Request]], Callable[..., None]]:
     """Make a subcommand of a function that turns its own arguments into a `Request`.
 
@@ -77,6 +86,8 @@ def head_command(default: str | None) -> Callable[[Callable[..., Request]], Call
             tune_process()
             from corrkit.cli.run import analyse
 
+            for name in (name for name in own if own[name].annotation == Inputs):
+                given[name] = [found for each in given[name] for found in _expanded(each)]
             inputs, settings = function(**{name: given[name] for name in own})
             options = RunOptions(**{name: given[name] for name in shared})
             chosen = {key: value for key, value in settings.items() if value is not None}

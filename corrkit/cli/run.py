@@ -15,7 +15,6 @@ from corrkit.batch.runner import Batch, Result
 from corrkit.cli.console import duration, say, size
 from corrkit.cli.options import RunOptions
 from corrkit.execution.scheduling import Progress
-from corrkit.io.sources import shown
 from corrkit.recipes.loading import load_recipes
 from corrkit.recipes.overrides import parse_setting
 
@@ -36,7 +35,7 @@ def analyse(
         return
     count, failed = len(batch.tasks), 0
     with _bars(count, sys.stderr.isatty() and not options.json) as (blocks, one_more):
-        for result in _unless_interrupted(batch.results(blocks), count):
+        for _, result in _unless_interrupted(batch.results(blocks), count):
             failed += "error" in result
             one_more()
             if options.json:
@@ -51,7 +50,7 @@ def analyse(
         raise typer.Exit(1)
 
 
-def _unless_interrupted(results: Iterator[Result], count: int) -> Iterator[Result]:
+def _unless_interrupted(results: Iterator[Any], count: int) -> Iterator[Any]:
     done = 0
     try:
         for result in results:
@@ -67,7 +66,8 @@ def _tell(result: Result, alone: bool) -> None:
         say(result["error"], error=True)
         return
     label = f" ({result['recipe']})" if "recipe" in result else ""
-    say(f"{shown(result['input'])}{label}: {result['answer']}")
+    label += f" (input {result['position']})" if "position" in result else ""
+    say(f"{result['input']}{label}: {result['answer']}")
     if alone:
         say(f"The results are in {result['output']}")
 
@@ -105,7 +105,7 @@ def _list_work(batch: Batch, as_json: bool) -> None:
             print(json.dumps(dataclasses.asdict(each)), flush=True)
         else:
             length = f", {duration(each.duration)} long" if each.duration else ""
-            say(f"{shown(each.input)}: {each.status}{length}")
+            say(f"{each.input}: {each.status}{length}")
     if not as_json:
         say(
             f"{len(work)} of {len(batch.tasks)} to do, in about "

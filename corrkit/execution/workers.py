@@ -12,8 +12,9 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import Any
 
 import dask.system
+import psutil
 
-from corrkit.errors import UsageError, suggest
+from corrkit.errors import CorrkitError, UsageError, suggest
 from corrkit.execution.fingerprints import Installation
 from corrkit.execution.process import tune_process
 
@@ -25,8 +26,11 @@ def _start_worker(parent: int) -> None:
     tune_process()
 
     def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.2)
+        # Not by os.getppid(): on Windows that stays the same when the parent has gone.
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process = psutil.Process(parent)
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.2)
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
@@ -61,6 +65,10 @@ class Workers:
             return self.for_recordings()
         return "threads" if self.count > 1 else "sync"
 
+    def lost(self) -> CorrkitError | None:
+        """Why no more work can be done here, if that is so."""
+        return None
+
     def reset(self) -> None:
         """Stop what is running; the next use starts afresh."""
         if isinstance(self._pool, ThreadPoolExecutor):
@@ -76,6 +84,7 @@ class Cluster(Workers):
     def __init__(self, client: Any, installation: Installation) -> None:
         super().__init__("cluster", max(1, sum(client.nthreads().values())))
         self._client, self.installation, needed = client, installation, installation.needed
+        self._address, self._lost = client.scheduler.address, False
 
         def lacking() -> list[str]:  # local, so that it is sent as code and needs no corrkit there
             from importlib.util import find_spec
@@ -100,8 +109,14 @@ class Cluster(Workers):
     def for_blocks(self) -> Any:
         return self._client
 
+    def lost(self) -> CorrkitError | None:
+        if self._client.status != "running":
+            self._lost = True  # for good: a scheduler that comes back has forgotten the work
+        cause = f"the dask scheduler at {self._address} was lost; run the same command to go on"
+        return CorrkitError(cause) if self._lost else None
+
     def reset(self) -> None:
-        if self._pool is not None:
+        if self._pool is not None and not self.lost():
             self._pool.shutdown(wait=False)
         self._pool = None
 

@@ -21,6 +21,7 @@ from pydantic import (
 from pydantic_core import CoreSchema, PydanticCustomError, core_schema
 
 from corrkit.errors import UsageError, suggest
+from corrkit.io.secrets import redacted
 from corrkit.plugin.hooks import Kind
 from corrkit.plugin.registry import installed
 
@@ -114,7 +115,8 @@ def first_problem(error: ValidationError) -> tuple[Location, str]:
         message = "it is missing" if first["type"] == "missing" else first["msg"]
         message = message.removeprefix("Value error, ")
         return keys, message[0].lower() + message[1:]
-    cause = f"expected {' or '.join(dict.fromkeys(wanted))}, not {reprlib.repr(first['input'])}"
+    given = reprlib.repr(redacted(first["input"]))
+    cause = f"expected {' or '.join(dict.fromkeys(wanted))}, not {given}"
     words = re.findall("'([^']*)'", " ".join(wanted))
     hint = suggest(first["input"], words) if isinstance(first["input"], str) else ""
     return keys, f"{cause}; {hint}" if hint.endswith("?") else cause

@@ -16,6 +16,7 @@ import xarray as xr
 
 from corrkit.errors import CorrkitError, InputError, UsageError
 from corrkit.io.files import check_replaceable, replacing
+from corrkit.io.secrets import redacted
 
 VERSIONS = {"tracker": 1, "live recipe": 2}
 Snapshot = dict[str, Any]
@@ -56,7 +57,7 @@ def write(file: File, kind: str, snapshot: Snapshot) -> None:
         return {"$array": name}
 
     header = json.dumps(
-        {"version": VERSIONS[kind], "kind": kind, "state": snapshot}, default=encoded
+        {"version": VERSIONS[kind], "kind": kind, "state": redacted(snapshot)}, default=encoded
     )
     with replacing(file) as draft:
         np.savez(draft, allow_pickle=False, **{_HEADER: header}, **arrays)

@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import contextlib
 import os
-import posixpath
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 import fsspec
 
 from corrkit.errors import InputError, UsageError
+from corrkit.io.secrets import redacted_error, unsigned
+from corrkit.io.secrets import shown as shown
 
-_STAMPS = ("ETag", "etag", "generation", "md5Hash", "Digest", "mtime", "LastModified", "created")
+_STAMPS = (
+    *("ETag", "etag", "generation", "md5Hash", "Content-MD5", "Digest"),
+    *("mtime", "LastModified", "Last-Modified", "created"),
+)
 
 
 def is_url(source: str) -> bool:
@@ -31,6 +35,11 @@ def is_url(source: str) -> bool:
     bool
     """
     return "://" in source and not source.startswith("file://")
+
+
+def is_web(source: str) -> bool:
+    """Whether a source is read over HTTP."""
+    return source.lower().startswith(("http://", "https://"))
 
 
 def absolute(source: str | os.PathLike[str]) -> str:
@@ -55,30 +64,22 @@ def locate(source: str) -> tuple[Any, str]:
     """
     if not is_url(source):
         return fsspec.filesystem("file", auto_mkdir=True), absolute(source)
+    if is_web(source):
+        from corrkit.io.web import WebFileSystem
+
+        return WebFileSystem(), source
     try:
         filesystem, path = fsspec.core.url_to_fs(source, use_listings_cache=False)
     except (ImportError, ValueError) as error:
-        raise UsageError(f"cannot reach {shown(source)}: {error}") from error
+        raise UsageError(redacted_error(f"cannot reach {source}: {error}", [source])) from None
     return filesystem, path
-
-
-def shown(source: str) -> str:
-    """A source as it may be written down: a URL loses its password and its signed query."""
-    if not is_url(source):
-        return source
-    if "::" in source.partition("://")[0]:  # a chain, such as simplecache::https://...
-        wrapper, _, inner = source.partition("::")
-        return f"{wrapper}::{shown(inner)}"
-    parts = urlsplit(source)
-    query = "" if parts.scheme in ("http", "https") else parts.query
-    return parts._replace(netloc=parts.netloc.rpartition("@")[2], query=query).geturl()
 
 
 def file_name(source: str) -> str:
     """The last part of a path or URL."""
-    if source.startswith(("http://", "https://")):
-        return unquote(posixpath.basename(urlsplit(source).path))
-    return Path(source).name
+    if is_web(name := shown(source)):
+        return unquote(name.partition("://")[2].partition("/")[2].rpartition("/")[2])
+    return Path(name).name
 
 
 def suffix_of(source: str) -> str:
@@ -129,7 +130,12 @@ def stamp(source: str) -> list[Any]:
     filesystem, path = locate(source)
     try:
         info = filesystem.info(path)
-    except (FileNotFoundError, NotADirectoryError):
+    except (FileNotFoundError, NotADirectoryError) as error:
+        # Within a chain such as simplecache::https://, fsspec calls every refusal a missing file.
+        if (status := getattr(error.__cause__, "status", 404)) != 404:
+            from corrkit.io.web import refusal
+
+            raise InputError(refusal(status)) from None
         raise InputError("no such file") from None
     if info["type"] == "file" and info.get("size") == 0:
         raise InputError("the file is empty")
@@ -140,12 +146,9 @@ def stamp(source: str) -> list[Any]:
         # The change time also catches a file replaced by one with the same date and size.
         found = ((name, os.stat(name)) for name in sorted(files))
         return [[name, s.st_size, s.st_mtime_ns, s.st_ctime_ns] for name, s in found]
-    return [
-        [
-            source,
-            name,
-            file.get("size"),
-            [str(file[k]) for k in _STAMPS if k in file] or uuid.uuid4().hex,
-        ]
-        for name, file in sorted(files.items())
-    ]
+    stamps = []
+    for name, file in sorted(files.items()):
+        state: Any = [str(file[key]) for key in _STAMPS if key in file]
+        state = state or (filesystem.content_digest(name) if is_web(source) else uuid.uuid4().hex)
+        stamps.append([unsigned(source), unsigned(name), file.get("size"), state])
+    return stamps

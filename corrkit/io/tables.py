@@ -9,12 +9,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from corrkit.io.files import replacing
+from corrkit.io.secrets import redacted
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
 def _cell(value: Any) -> Any:
     if isinstance(value, str):
+        value = redacted(value)
         return f"'{value}" if value.lstrip(" ").startswith(_FORMULA_STARTS) else value
     return None if value != value else value
 
@@ -27,6 +29,8 @@ def write_csv(
     encoding: str = "utf-8",
 ) -> None:
     """Write a table in one step. Text that a spreadsheet would run gets a leading apostrophe.
+
+    A URL loses its login and its query.
 
     Parameters
     ----------

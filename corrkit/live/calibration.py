@@ -18,6 +18,7 @@ from corrkit.interfaces.head import Answer, Head
 from corrkit.interfaces.measure import as_measure
 from corrkit.interfaces.modality import ArraySignal, Signal
 from corrkit.io import snapshots
+from corrkit.io.secrets import redacted
 from corrkit.io.sources import shown
 from corrkit.recipes.loading import RecipeSource, load_recipe
 from corrkit.recipes.model import Recipe
@@ -47,7 +48,7 @@ def live_recipe(source: RecipeSource, settings: Mapping[str, Any] | None = None)
 def _basis(recipe: Recipe) -> list[Any]:
     """The settings that a calibration depends on."""
     chains = [[step.describe() for step in chain.steps] for chain in (recipe.x, recipe.y)]
-    return [*chains, recipe.measure.describe()]
+    return list(redacted([*chains, recipe.measure.describe()]))  # as a saved state holds them
 
 
 @dataclass(frozen=True)

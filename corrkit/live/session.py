@@ -163,7 +163,7 @@ class Live:
         buffers = [vars(i) | {"samples": i.samples and i.samples.block()} for i in self._buffers]
         chains = self.recipe.x, self.recipe.y
         state = {
-            "recipe": {k: v for k, v in self.recipe.describe().items() if k in _SAVED_KEYS},
+            "recipe": {k: v for k, v in self.recipe.stored().items() if k in _SAVED_KEYS},
             "states": [[step.state for step in split_chain(chain.steps)[1]] for chain in chains],
             "measure": self.recipe.measure.state,
             "pace": asdict(self._config),

@@ -14,11 +14,12 @@ from pydantic import ValidationError
 from corrkit.errors import UsageError, suggest
 from corrkit.interfaces.component import files_in, first_problem
 from corrkit.io import sources
+from corrkit.io.secrets import redacted
 from corrkit.plugin.registry import installed
 from corrkit.recipes.drafts import Draft, name_of, opened
 from corrkit.recipes.model import Recipe
 from corrkit.recipes.origins import Origin
-from corrkit.recipes.overrides import Change, changes_in
+from corrkit.recipes.overrides import DEEPEST, TOO_DEEP, Change, changes_in, is_too_deep
 from corrkit.recipes.sweeps import Choice, Option, choices_in, combinations, label_of
 
 RecipeSource = str | os.PathLike[str] | Mapping[str, Any] | Recipe
@@ -30,6 +31,8 @@ _HEADS_OWN = "head", "search", "streams"
 
 def _file_of(name: str | os.PathLike[str], beside: Path) -> Path:
     """An installed recipe's name comes first, then a file with or without its suffix."""
+    if sources.is_url(os.fspath(name)):
+        raise UsageError(f"{sources.shown(str(name))}: a recipe is a local file, not a URL")
     file = beside / Path(name).expanduser()
     if name not in installed().names("recipe"):
         for candidate in (file, Path(f"{file}.toml")):
@@ -50,6 +53,8 @@ def _read(file: Path, within: tuple[Path, ...]) -> list[Choice]:
         table = tomllib.loads(text)
     except OSError as error:
         raise UsageError(f"{file}: {error.strerror}") from None
+    except RecursionError:
+        raise UsageError(f"{file}: {TOO_DEEP}") from None
     except UnicodeDecodeError:
         raise UsageError(f"{file}: a recipe must be saved as UTF-8 text") from None
     except tomllib.TOMLDecodeError as error:
@@ -65,11 +70,15 @@ def _line_at(error: tomllib.TOMLDecodeError, text: str) -> str:
         return ""
     line = text.split("\n")[int(found[1]) - 1].strip(" ")
     bare = re.fullmatch(r"[^=]+= *[\w./]+", line) and "overwrite" not in str(error)
-    return f": {line[:80]!a}" + ('; text and durations need quotes, as in "2s"' if bare else "")
+    return f": {redacted(line)[:80]!a}" + (
+        '; text and durations need quotes, as in "2s"' if bare else ""
+    )
 
 
 def _choices(table: Mapping[str, Any], origin: Origin, within: tuple[Path, ...]) -> list[Choice]:
     """What the recipe extends, then its own keys, then its sweep: the later one holds."""
+    if len(within) > DEEPEST or is_too_deep(table):
+        raise origin.error((), TOO_DEEP)
     own = dict(table)
     parent, sweep = own.pop("extends", None), own.pop("sweep", {})
     inherited = [] if parent is None else _parent(parent, origin.inside("extends"), within)
@@ -101,6 +110,8 @@ def _choices_of(source: RecipeSource) -> list[Choice]:
 
 
 def _settings_as_choices(settings: Mapping[str, Any]) -> list[Choice]:
+    if is_too_deep(settings):
+        raise UsageError(f"the settings are too deep: {TOO_DEEP}")
     swept = {key: value for key, value in settings.items() if key.partition(".")[0] == "sweep"}
     plain = (
         Change(tuple(k.split(".")), v, Origin()) for k, v in settings.items() if k not in swept

@@ -7,11 +7,12 @@ from typing import Annotated, Any, Self
 import xarray as xr
 from pydantic import Field, PositiveFloat, model_validator
 
-from corrkit.interfaces.component import ByName, FileName, Parameters
+from corrkit.interfaces.component import ByName, FileName, Parameters, files_in
 from corrkit.interfaces.extractor import FeatureExtractor
 from corrkit.interfaces.head import Head
 from corrkit.interfaces.measure import CorrespondenceMeasure
 from corrkit.interfaces.modality import Modality
+from corrkit.io.secrets import redacted
 from corrkit.stats.search import Search
 from corrkit.streams.steps import split_chain
 from corrkit.timebase.clock import Clock, Extent, common_clock
@@ -85,3 +86,7 @@ class Recipe(Parameters):
     def describe(self) -> dict[str, Any]:
         """Every setting, defaults included, as a recipe file would give them."""
         return self.model_dump(mode="json", exclude_none=True)
+
+    def stored(self) -> dict[str, Any]:
+        """The same as it may be written down: each URL loses its login and its query."""
+        return dict(redacted(self.describe(), (name for _, name in files_in(self))))

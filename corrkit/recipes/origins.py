@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from corrkit.errors import UsageError
+from corrkit.io.secrets import redacted
 
 if TYPE_CHECKING:
     from corrkit.interfaces.component import Location
@@ -31,7 +32,7 @@ class Origin:
         line = _line_of(self.text, self.keys) if self.file and self.keys else None
         file = f"{self.file}:{line}" if line else self.file
         parts = file, ".".join(map(str, location)), cause
-        return UsageError(": ".join(str(part) for part in parts if part))
+        return UsageError(redacted(": ".join(str(part) for part in parts if part)))
 
 
 def _line_of(text: str, keys: Location) -> int | None:

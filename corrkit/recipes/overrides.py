@@ -10,6 +10,9 @@ from typing import Any
 from corrkit.errors import UsageError
 from corrkit.recipes.origins import Origin
 
+DEEPEST = 40
+TOO_DEEP = f"tables, lists and extended recipes may nest at most {DEEPEST} deep"
+
 
 @dataclass(frozen=True)
 class Change:
@@ -33,6 +36,15 @@ def changes_in(
             yield from changes_in(value, origin.inside(key), inner)
         elif not isinstance(value, Mapping):
             yield Change(inner, value, origin.inside(key))
+
+
+def is_too_deep(value: Any, room: int = DEEPEST) -> bool:
+    """Whether tables, lists and dotted keys nest beyond the limit, or hold themselves."""
+    if room < 0:
+        return True
+    if isinstance(value, Mapping):
+        return any(is_too_deep(v, room - 1 - str(k).count(".")) for k, v in value.items())
+    return isinstance(value, list | tuple) and any(is_too_deep(v, room - 1) for v in value)
 
 
 def parse_setting(text: str) -> tuple[str, Any]:
@@ -64,6 +76,8 @@ def parse_setting(text: str) -> tuple[str, Any]:
 def _parsed(text: str) -> Any:
     try:
         return tomllib.loads(f"value = {text}")["value"]
+    except RecursionError:
+        raise UsageError(f"--set: {TOO_DEEP}") from None
     except tomllib.TOMLDecodeError:
         flat_list = text[:1] + text[-1:] == "[]" and not set(text[1:-1]) & set("[]{}")
         return [_parsed(item.strip()) for item in text[1:-1].split(",")] if flat_list else text

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from corrkit.errors import UsageError
 from corrkit.interfaces.component import Parameters
+from corrkit.io.secrets import redacted, shown
 from corrkit.recipes.drafts import name_of, opened
 from corrkit.recipes.origins import Origin
 from corrkit.recipes.overrides import Change, changes_in
@@ -24,6 +26,7 @@ class Option:
     changes: tuple[Change, ...]
     swept: bool = False
     label: str | None = None
+    mark: str = ""
 
 
 Choice = list[Option]
@@ -45,16 +48,28 @@ def choices_in(sweep: Any, origin: Origin) -> list[Choice]:
         if label is not None and label in (option.label for option in options):
             raise origin.inside(index, "name").error(("sweep",), f"{label!r} names two recipes")
         options.append(Option(tuple(changes), True, label))
-    return [options]
+    return [_told_apart(options)]
 
 
 def _values_of(change: Change) -> Choice:
     values = change.value.tolist() if hasattr(change.value, "tolist") else change.value
     if not isinstance(values, list | tuple | range) or not values:
         raise change.origin.error(("sweep", *change.path), "give a list of the values to try")
+    return _told_apart(
+        [
+            Option((Change(change.path, value, change.origin.inside(index)),), True)
+            for index, value in enumerate(values[: MOST_RECIPES + 1])
+        ]
+    )
+
+
+def _told_apart(options: Choice) -> Choice:
+    """Number the options whose URLs differ only in what is not shown."""
+    labels = [label_of([option]) for option in options]
+    counts = Counter(labels)
     return [
-        Option((Change(change.path, value, change.origin.inside(index)),), True)
-        for index, value in enumerate(values[: MOST_RECIPES + 1])
+        replace(option, mark=f"#{number}") if ":/" in label and counts[label] > 1 else option
+        for number, (option, label) in enumerate(zip(options, labels, strict=True), 1)
     ]
 
 
@@ -75,7 +90,8 @@ def label_of(options: Sequence[Option]) -> str:
             for change in (option.changes if option.swept else ())
             if not any(change.path[: len(path)] == path for path in later)
         ]
-        words += [option.label] if option.label else standing
+        if said := redacted(option.label) if option.label else ", ".join(standing):
+            words.append(f"{said} {option.mark}".rstrip())
     return ", ".join(words)
 
 
@@ -85,4 +101,4 @@ def _shown(value: Any) -> str:
         return f"{name_of(value) or ''}({rest})".removesuffix("()")
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(_shown, value))}]"
-    return str(value).lower() if isinstance(value, bool) else str(value)
+    return str(value).lower() if isinstance(value, bool) else shown(str(value))

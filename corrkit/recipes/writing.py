@@ -19,7 +19,7 @@ def as_toml(recipes: Sequence[Recipe]) -> str:
 
     The name is left out, so that a copy's results are labelled by its own file's name.
     """
-    tables = [{k: v for k, v in r.describe().items() if k != "name" and v != {}} for r in recipes]
+    tables = [{k: v for k, v in r.stored().items() if k != "name" and v != {}} for r in recipes]
     shared = {k: v for k, v in tables[0].items() if all(t.get(k) == v for t in tables)}
     document = tomlkit.document()
     _fill(document, shared, recipes[0], depth=0)

@@ -286,3 +286,16 @@ def test_linked_folders_are_searched_once_and_earlier_tables_not_at_all(place):
     Path("in/link").symlink_to(place / "elsewhere")
     Path("elsewhere/back").symlink_to(place / "in")
     assert recordings_in("in", {".csv"}, "out") == ["in/link/b.csv"]
+
+
+def test_wildcards_that_the_shell_left_are_expanded(cli, place):
+    Path("[takes]").mkdir()
+    for name in ("[takes]/1.mp4", "[takes]/2.mp4", "[takes]/.3.mp4", "b?.mp4", "bb.mp4"):
+        Path(name).touch()
+    lines = cli("sync", "[takes]/*.mp4", "b?.mp4", "*.mov", "--out", "out", "--json").lines
+    assert [line["input"] for line in lines] == [
+        "[takes]/1.mp4",
+        "[takes]/2.mp4",
+        "b?.mp4",
+        "*.mov",
+    ]

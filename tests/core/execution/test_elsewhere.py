@@ -1,11 +1,15 @@
 """Processes, a dask cluster and S3, all on this machine's loopback."""
 
+import contextlib
 import os
 import shutil
 import socket
 import subprocess
 import sys
+import threading
+import time
 
+import dask
 import distributed
 import pytest
 import s3fs
@@ -14,7 +18,6 @@ from moto.server import ThreadedMotoServer
 
 import corrkit
 from corrkit.execution import fingerprints
-from corrkit.io import sources
 from corrkit_demo.scene import Scene
 from tests.core.batch.test_runner import result_of
 
@@ -40,25 +43,30 @@ def on_threads(recordings, tmp_path_factory):
     return corrkit.run("localize", recordings, tmp_path_factory.mktemp("out"), scheduler="threads")
 
 
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
+@contextlib.contextmanager
+def running_cluster(elsewhere, workers):
     address, dask = f"tcp://127.0.0.1:{free_port()}", [sys.executable, "-m", "dask"]
     quiet = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     commands = [["scheduler", "--port", address.rpartition(":")[2]]]
-    commands += [["worker", address, "--nthreads", "1", "--no-nanny"]] * 2
-    elsewhere = tmp_path_factory.mktemp("workers")
+    commands += [["worker", address, "--nthreads", "1", "--no-nanny"]] * workers
     started = [
         subprocess.Popen([*dask, *c, *quiet], cwd=elsewhere, stderr=subprocess.DEVNULL)
         for c in commands
     ]
     try:
         with distributed.Client(address, timeout=60, set_as_default=False) as client:
-            client.wait_for_workers(2, timeout=60)
-        yield address
+            client.wait_for_workers(workers, timeout=60)
+        yield address, started[0]
     finally:
         for process in started:
             process.kill()
             process.wait()
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with running_cluster(tmp_path_factory.mktemp("workers"), 2) as (address, _):
+        yield address
 
 
 def assert_same(table, expected):
@@ -149,8 +157,45 @@ def test_inputs_results_and_cache_on_s3(bucket, recordings, on_threads):
     assert_same(corrkit.run("localize", **call), on_threads[4:].reset_index(drop=True))
 
 
-def test_secrets_in_a_url_are_not_written_down():
-    assert sources.shown("https://me:secret@host/a.mp4?token=secret") == "https://host/a.mp4"
+@pytest.mark.parametrize("count", [1, 5], ids=["by blocks", "whole"])
+def test_a_lost_scheduler_is_named_and_the_run_can_go_on(tmp_path, count):
+    class Waiting(corrkit.Head):
+        name = "waiting"
+
+        def answer(self, job):
+            def wait():
+                while not (tmp_path / "lost").exists():
+                    (tmp_path / "begun").touch()
+                    time.sleep(0.02)
+
+            dask.delayed(wait)().compute()
+            return corrkit.Answer("fine", {})
+
+    def lose_it():
+        while not (tmp_path / "begun").exists():
+            time.sleep(0.02)
+        scheduler.kill()
+
+    names = [tmp_path / f"{index}.csv" for index in range(count)]
+    for name in names:
+        name.write_text("time,a")
+    call = {"measure": "trace", "head": Waiting()}, names, tmp_path / "out"
+    with running_cluster(tmp_path, 1) as (address, scheduler):
+        threading.Thread(target=lose_it, daemon=True).start()
+        errors = corrkit.run(*call, scheduler=address)["error"]
+    (tmp_path / "lost").touch()
+    assert errors.str.contains(r"the dask scheduler at tcp://127.0.0.1:\d+ was lost").all()
+    assert corrkit.run(*call, workers=1)["answer"].tolist() == ["fine"] * count
+
+
+def test_a_worker_ends_when_its_parent_has_gone():
+    start = "import sys, time; from corrkit.execution.workers import _start_worker as s; "
+    with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as parent:
+        code = f"{start}s({parent.pid}); time.sleep(0.3); print(flush=True); time.sleep(60)"
+        with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE) as worker:
+            assert worker.stdout.readline()  # though os.getppid() is another, as on Windows
+            parent.kill()
+            assert worker.wait(30) == 1
 
 
 def test_a_worker_that_runs_other_code_is_refused(recordings, cluster, tmp_path, monkeypatch):

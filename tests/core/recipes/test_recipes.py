@@ -279,3 +279,33 @@ def test_the_example_recipes_load():
     files = sorted(Path(__file__).parents[3].glob("examples/recipes/*.toml"))
     assert files
     assert all(load_recipes(file) for file in files)
+
+
+@pytest.mark.parametrize("depth", [50, 5000])
+@pytest.mark.parametrize(
+    "nest",
+    [
+        lambda n: "measure = " + '{ name = "sum", of = ["hsic", ' * n + '"hsic"' + "] }" * n,
+        lambda n: "window = " + "[" * n + "]" * n,
+        lambda n: "x" + ".a" * min(n, 1500) + " = 1",
+    ],
+)
+def test_too_deep_a_recipe_is_refused_in_one_line(cli, nest, depth):
+    for call in [child(nest(depth))], ["base", "--set", nest(depth)]:
+        outcome = cli("recipe", *call)
+        assert (outcome.status, outcome.err.count("\n")) == (2, 1)
+        assert "at most 40 deep" in outcome.err
+
+
+def test_a_recipe_may_nest_up_to_the_limit_but_not_hold_itself():
+    measure = "hsic"
+    for _ in range(19):
+        measure = {"name": "sum", "of": ["hsic", measure]}
+    table = {"extends": "base", "measure": measure}
+    assert as_toml(load_recipes(table)).count('"sum"') == 19
+    table["extends"] = table
+    for index in range(50):
+        write(f"{index}.toml", f'extends = "{index + 1}"')
+    for source in table, "0.toml":
+        with pytest.raises(UsageError, match="at most 40 deep"):
+            load_recipe(source)
