@@ -12,6 +12,9 @@ from .interfaces.component import Array as Array
 from .interfaces.component import ByName as ByName
 from .interfaces.component import FileName as FileName
 from .interfaces.component import State as State
+from .interfaces.edits import Copy as Copy
+from .interfaces.edits import SoundEdit as SoundEdit
+from .interfaces.edits import Stretch as Stretch
 from .interfaces.extractor import FeatureExtractor as FeatureExtractor
 from .interfaces.extractor import StreamStep as StreamStep
 from .interfaces.extractor import extractor as extractor

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -12,6 +12,7 @@ import xarray as xr
 
 from corrkit.errors import InputError, UsageError
 from corrkit.interfaces.component import Component, build
+from corrkit.interfaces.edits import Copy, SoundEdit
 from corrkit.io.live import LiveSource, follow_file
 from corrkit.io.sources import suffix_of
 from corrkit.plugin.hooks import Kind
@@ -187,6 +188,32 @@ class Modality(Component):
             of `along_with` that the samples span. By default everything keeps its time.
         """
         raise UsageError(f"the modality {self.name!r} cannot write files")
+
+    def write_copy(self, source: str, target: Path, edits: Sequence[SoundEdit]) -> Copy:
+        """Copy a file with some sound tracks moved or replaced, if the modality can.
+
+        Everything else is kept as it is stored. The copy appears whole or not at all.
+
+        Parameters
+        ----------
+        source : str
+            A path or URL.
+        target : Path
+            Its suffix is used only if that container holds everything. Otherwise, and if it has
+            none, the copy takes the source's container, or one that can hold its tracks.
+        edits : sequence of SoundEdit
+            At most one for each sound track.
+
+        Returns
+        -------
+        Copy
+
+        Raises
+        ------
+        InputError
+            With the cause, if no faithful copy can be written.
+        """
+        raise UsageError(f"the modality {self.name!r} cannot copy files")
 
 
 def modality(name: str, /, **parameters: Any) -> Modality:

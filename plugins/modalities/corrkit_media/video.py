@@ -6,7 +6,7 @@ import contextlib
 import heapq
 import itertools
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -16,12 +16,13 @@ import numpy as np
 import xarray as xr
 from pydantic import Field, PositiveFloat
 
-from corrkit import Array, InputError, Signal, jit
+from corrkit import Array, Copy, InputError, Signal, SoundEdit, jit
 from corrkit_media.container import Track, opened, refuse_a_jump_back
 from corrkit_media.frames import FrameFolder, is_folder
 from corrkit_media.streaming import MediaModality, Receiver
 
 _PIECE_BYTES = 16 << 20
+_LARGEST = 8192  # pixels across that H.264 allows
 _REORDER = 8  # frames by which a badly muxed file's timestamps may be out of place
 _RATE_PACKETS, _LIVE_RATE_FRAMES = 240, 16
 _LUMA_FIRST = {"yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj444p", "nv12", "gray"}
@@ -240,6 +241,17 @@ class Video(MediaModality):
         from corrkit_media.writing import write_video
 
         write_video(path, pieces, along_with, clip)
+
+    def write_copy(self, source: str, target: Path, edits: Sequence[SoundEdit]) -> Copy:
+        """Copy a file packet by packet. A folder of frames is encoded, with one sound."""
+        from corrkit_media import copying
+
+        if not is_folder(source):
+            return copying.write_copy(source, target, edits)
+        frames = FrameFolder.open(source, _LARGEST, True, self.rate).pieces(-np.inf, np.inf)
+        sound = copying.edited_sound(source, edits[0] if edits else SoundEdit())
+        self.save(path := target.with_suffix(".mp4"), frames, sound)
+        return Copy(path, encoded=("h264", "aac"))
 
 
 def usual_rate(times: Array, stated: float) -> float:

@@ -30,10 +30,11 @@ def _rate_of(piece: xr.DataArray) -> float:
     return float((len(times) - 1) / (times[-1] - times[0])) if len(times) > 1 else 25.0
 
 
-def _sound_frames(pieces: Iterable[xr.DataArray], rate: int) -> Iterator[Any]:
+def sound_frames(pieces: Iterable[xr.DataArray], rate: int, layout: Any = None) -> Iterator[Any]:
+    """Samples as frames of up to a second, by default in the usual layout of so many channels."""
     for piece in pieces:
         values = np.ascontiguousarray(piece.to_numpy().reshape(len(piece), -1), np.float32)
-        layout = av.AudioLayout(
+        layout = layout or av.AudioLayout(
             f"{values.shape[1]}c" if values.shape[1] <= 8 else f"{values.shape[1]}C"
         )
         for start in range(0, len(values), rate):
@@ -58,7 +59,7 @@ def write_sound(path: Path, pieces: Iterable[xr.DataArray]) -> None:
     """Write consecutive pieces (time, channel) as a WAV file of floats."""
     first, pieces = _peeked(pieces)
     rate = round(_rate_of(first))
-    frames = _sound_frames(pieces, rate)
+    frames = sound_frames(pieces, rate)
     head = next(frames)
     with (
         path.open("xb") as file,
@@ -86,10 +87,10 @@ def write_video(
         encoder.width, encoder.height, encoder.pix_fmt = width, height, "yuv420p"
         encoder.time_base, encoder.thread_count = Fraction(1, _TICKS), 1
         audio: Any = out.add_stream("aac", _AAC_RATE, layout="stereo") if sound else None
-        heard = _moved(filter(len, sound.pieces(zero, np.inf)), -zero) if sound else ()
-        sounds = _sound_frames(heard, round(sound.rate)) if sound else iter(())
+        heard = moved(filter(len, sound.pieces(zero, np.inf)), -zero) if sound else ()
+        sounds = sound_frames(heard, round(sound.rate)) if sound else iter(())
         due, end = next(sounds, None), 0.0
-        for frame in _picture_frames(_moved(pieces, -zero), width, height):
+        for frame in _picture_frames(moved(pieces, -zero), width, height):
             while due is not None and _end_of(due) <= frame.time:
                 out.mux(audio.encode(due))
                 due = next(sounds, None)
@@ -101,7 +102,8 @@ def write_video(
             out.mux(audio.encode(frame))
 
 
-def _moved(pieces: Iterable[xr.DataArray], seconds: float) -> Iterator[xr.DataArray]:
+def moved(pieces: Iterable[xr.DataArray], seconds: float) -> Iterator[xr.DataArray]:
+    """The same pieces, later by some seconds."""
     return (piece.assign_coords(time=piece["time"].to_numpy() + seconds) for piece in pieces)
 
 

@@ -7,5 +7,6 @@ from corrkit import Entry, hookimpl
 def register_components() -> list[Entry]:
     return [
         Entry("modality", "restarted", "corrkit_retime.restarted:Restarted"),
+        Entry("modality", "retimed", "corrkit_retime.retimed:Retimed"),
         Entry("modality", "reversed", "corrkit_retime.reversed:Reversed"),
     ]
