@@ -35,7 +35,7 @@ def locked(out: str, name: str, wait: bool = True) -> Iterator[None]:
         yield
         return
     Path(out, WORK).mkdir(parents=True, exist_ok=True)
-    with filelock.FileLock(Path(out, WORK, f"{name}.lock"), blocking=wait):
+    with filelock.FileLock(Path(out, WORK, f"{name}.lock"), timeout=-1 if wait else 0):
         yield
 
 

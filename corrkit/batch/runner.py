@@ -238,12 +238,13 @@ def run(
     -------
     DataFrame
         A row for each recording, in the order given. ``error`` is the cause of a failure.
+        ``q_value`` corrects ``p_value`` for the number of rows with the same recipe.
     """
     given = recipe if isinstance(recipe, list) else [recipe]
     recipes = [each for one in given for each in load_recipes(one, settings)]
     batch = Batch(recipes, inputs, out, scheduler, workers, cache)
     ended = sorted(batch.results(), key=lambda each: batch.positions[each[0].recording.id])
-    table = pd.DataFrame([result for _, result in ended])
+    table = pd.DataFrame(tables.with_q_values([result for _, result in ended]))
     table = table if "error" in table else table.assign(error=None)
     last = [column for column in ("error", "answer") if column in table]  # pandas shows the ends
     return table[[*table.columns.drop(last), *last]]

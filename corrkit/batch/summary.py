@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterator
 from typing import Any
 
 from corrkit.batch import report
 from corrkit.batch.folder import Folder, Summary, locked
 from corrkit.batch.job import stamp_of
 from corrkit.errors import UsageError
+from corrkit.interfaces.head import Head
 from corrkit.io.files import check_replaceable, write_bytes
 from corrkit.io.secrets import redacted_error, shown
 from corrkit.io.sources import locate
 from corrkit.io.tables import write_csv
+
+Row = dict[str, Any]
 
 _FIRST_COLUMNS = ("input", "recipe", "output")
 _LAST_COLUMNS = ("answer", "error")
@@ -49,27 +51,65 @@ def write(out: str, failures: dict[str, Summary]) -> None:
         listed = filesystem.ls(path, detail=False) if filesystem.exists(path) else []
         names = sorted({name.rstrip("/").rpartition("/")[2] for name in listed} | set(failures))
 
-        def summaries() -> Iterator[tuple[str, Summary]]:
-            found = ((name, failures.get(name) or Folder(out, name).summary()) for name in names)
-            return ((name, _current(summary)) for name, summary in found if summary)
-
-        rows = sorted((_row(*entry) for entry in summaries()), key=lambda row: row["input"])
+        found = ((name, failures.get(name) or Folder(out, name).summary()) for name in names)
+        # Each summary is cut down as it is read: its charts are most of its size.
+        pairs = [_row_and_entry(name, _current(summary)) for name, summary in found if summary]
+        pairs.sort(key=lambda pair: pair[0]["input"])
+        rows = with_q_values([row for row, _ in pairs])
         fixed = {*_FIRST_COLUMNS, *_LAST_COLUMNS}
         values = list(dict.fromkeys(key for row in rows for key in row if key not in fixed))
         columns = [*_FIRST_COLUMNS, *values, *_LAST_COLUMNS]
         write_csv(f"{out}/summary.csv", rows, columns, encoding="utf-8-sig")
-        write_bytes(f"{out}/report.html", report.page(summaries(), rows, values))
+        for row, (_, entry) in zip(rows, pairs, strict=True):
+            entry["values"] |= {"q_value": row["q_value"]} if "q_value" in row else {}
+        write_bytes(f"{out}/report.html", report.page([entry for _, entry in pairs]))
 
 
-def _row(name: str, summary: Summary) -> dict[str, Any]:
-    """A summary with a column for each number: a point becomes x and y, and a list its length."""
-    row: dict[str, Any] = {"output": name}
+def with_q_values(rows: list[Row]) -> list[Row]:
+    """Put Benjamini and Hochberg's q-value after each p-value. A recipe's rows are one family.
+
+    A row with no p-value was not tested, and does not count. A head's own q-value stands.
+    """
+    families: dict[Any, list[int]] = {}
+    for index, row in enumerate(rows):
+        if isinstance(row.get("p_value"), int | float):
+            families.setdefault(row.get("recipe"), []).append(index)
+    q_values: dict[int, float] = {}
+    for family in families.values():
+        least = 1.0
+        ranked = enumerate(sorted(family, key=lambda index: rows[index]["p_value"]), 1)
+        for rank, index in reversed(list(ranked)):
+            least = min(least, rows[index]["p_value"] * len(family) / rank)
+            q_values[index] = float(f"{least:.12g}")
+    result = []
+    for index, row in enumerate(rows):
+        items = list(row.items())
+        if "p_value" in row and "q_value" not in row:
+            items.insert(list(row).index("p_value") + 1, ("q_value", q_values.get(index)))
+        result.append(dict(items))
+    return result
+
+
+def _row_and_entry(name: str, summary: Summary) -> tuple[Row, report.Entry]:
+    """A summary for the table, where a point becomes x and y, and for the report."""
+    row: Row = {"output": name}
+    cells: Row = {}
     for key, value in summary.items():
-        numbers = isinstance(value, list) and all(isinstance(v, int | float) for v in value)
-        if numbers and len(value) == 2:
-            row |= {f"{key}_x": value[0], f"{key}_y": value[1]}
-        elif isinstance(value, list):
-            row[key] = json.dumps(value) if numbers and value else len(value)
-        elif not isinstance(value, dict):
-            row[key] = value
-    return row
+        if isinstance(value, dict):
+            continue
+        cells[key] = _cell(value)
+        if key not in summary["corrkit"].get("points", Head.points):
+            row[key] = cells[key]
+        elif value is None or (isinstance(value, list) and len(value) == 2):
+            row[f"{key}_x"], row[f"{key}_y"] = cells[key] = value or (None, None)
+        else:
+            row[key] = cells[key]
+    return row, report.entry(name, cells, summary["corrkit"])
+
+
+def _cell(value: Any) -> Any:
+    """A list of numbers or of words as JSON, and any other list as its length."""
+    if not isinstance(value, list):
+        return value
+    plain = value and all(isinstance(item, int | float | str) for item in value)
+    return json.dumps(value, ensure_ascii=False) if plain else len(value)

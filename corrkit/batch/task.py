@@ -22,6 +22,7 @@ from corrkit.execution import scheduling
 from corrkit.execution.cache import Cache
 from corrkit.execution.fingerprints import Installation, code_of, digest
 from corrkit.interfaces.component import files_in
+from corrkit.interfaces.head import Answer, Head
 from corrkit.io import sources
 from corrkit.io.secrets import each_text, redacted, redacted_error, shown, unsigned
 from corrkit.plugin.hooks import Entry
@@ -45,6 +46,16 @@ def _plain(values: Any) -> Any:
     """Values as JSON holds them: NumPy's become Python's, and NaN becomes null."""
     text = json.dumps(values, default=lambda value: value.tolist())
     return json.loads(text, parse_constant=lambda _: None)
+
+
+def _for_review(head: Head, answer: Answer) -> dict[str, Any]:
+    """All that the tables and the report need, so that they are made without the head."""
+    lists: dict[str, Any] = {
+        key: getattr(answer, key) for key in ("charts", "timeline", "previews")
+    }
+    lists["columns"] = head.columns
+    tables = {key: [dataclasses.asdict(item) for item in items] for key, items in lists.items()}
+    return {"picture": answer.picture, "severity": answer.severity, "points": head.points, **tables}
 
 
 def _stamp_name(source: str) -> str:
@@ -153,10 +164,12 @@ class Task:
                 "stamps": {_stamp_name(name): stamp for name, stamp in job.stamps.items()},
                 "code": code_of(self.recipe, used=used),
                 "used": sorted(used),
-                "picture": answer.picture,
-                "charts": [dataclasses.asdict(chart) for chart in answer.charts],
+                **_for_review(head, answer),
             }
-            summary = self._summary({"answer": answer.sentence, **answer.values}, details)
+            verdict = {"verdict": answer.verdict} if answer.verdict else {}
+            summary = self._summary(
+                {"answer": answer.sentence, **answer.values, **verdict}, details
+            )
             self.folder.publish(staging, summary)
         return summary
 

@@ -22,7 +22,7 @@ from corrkit.plugin.registry import installed
 _HELP = ["-h", "--help"]
 
 
-@head_command(None)
+@head_command(None, check=True)
 def run(
     recipe: Annotated[
         str, typer.Argument(metavar="RECIPE", help="A recipe's name, or a TOML file.")
@@ -95,7 +95,11 @@ def _dispatch(arguments: list[str]) -> None:
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """Run the command line. Exit status: 0; 1 if a recording failed; 2 for a wrong call."""
+    """Run the command line.
+
+    Exit status: 0; 1 if a recording could not be analysed; 2 for a wrong call; 3 if ``--check``
+    met a failing verdict.
+    """
     # Read when NumPy loads. dask alone parallelises, and idle BLAS threads spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     for plugin, cause in installed().failures.items():

@@ -84,7 +84,8 @@ def live(
 
     if audio is None and (audio_format or audio_option):
         raise corrkit.UsageError("--audio-format and --audio-option describe --audio; give it too")
-    chosen = corrkit.load_recipe(recipe, dict(map(parse_setting, settings or ())), "localize")
+    changes = dict(map(parse_setting, settings or ()))
+    chosen = corrkit.load_recipe(recipe, changes, "localize", headless=True)
     idle = corrkit.seconds(wait)
     LiveCommand(
         chosen,

@@ -28,6 +28,9 @@ class RunOptions:
     dry_run: Annotated[
         bool, Option("--dry-run", help="List the work, and estimate its time and disk.")
     ] = False
+    check: Annotated[
+        bool, Option("--check", help="Exit with status 3 if any recording's verdict is fail.")
+    ] = False
     scheduler: Annotated[
         str | None,
         Option(
@@ -52,7 +55,9 @@ def _expanded(name: str) -> list[str]:
     return sorted(glob.glob(os.path.expanduser(name).replace("[", "[[]"))) or [name]
 
 
-def head_command(default: str | None) -> Callable[[Callable[..., Request]], Callable[..., None]]:
+def head_command(
+    default: str | None, check: bool = False
+) -> Callable[[Callable[..., Request]], Callable[..., None]]:
     """Make a subcommand of a function that turns its own arguments into a `Request`.
 
     The command gains ``--out``, ``--json``, ``--recipe``, ``--set`` and the other usual options.
@@ -62,6 +67,8 @@ def head_command(default: str | None) -> Callable[[Callable[..., Request]], Call
     default : str or None
         The recipe to run unless told otherwise. With None, the function's own argument
         ``recipe`` names it.
+    check : bool
+        Also give it ``--check``, for a head whose answers have a verdict.
 
     Returns
     -------
@@ -70,7 +77,8 @@ def head_command(default: str | None) -> Callable[[Callable[..., Request]], Call
 
     def decorate(function: Callable[..., Request]) -> Callable[..., None]:
         own = inspect.signature(function, eval_str=True).parameters
-        shared = inspect.signature(RunOptions).parameters
+        usual = inspect.signature(RunOptions).parameters
+        shared = {name: each for name, each in usual.items() if check or name != "check"}
         keyword = inspect.Parameter.KEYWORD_ONLY
         parameters = [p.replace(kind=keyword) for p in (*own.values(), *shared.values())]
         if default is not None:

@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 import json
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,6 +15,7 @@ import typer
 from corrkit.batch.runner import Batch, Result
 from corrkit.cli.console import duration, say, size
 from corrkit.cli.options import RunOptions
+from corrkit.errors import UsageError
 from corrkit.execution.scheduling import Progress
 from corrkit.recipes.loading import load_recipes
 from corrkit.recipes.overrides import parse_setting
@@ -26,17 +28,23 @@ def analyse(
     settings: dict[str, Any],
     options: RunOptions,
 ) -> None:
-    """Carry out an analysing command; it ends with status 1 if any recording failed."""
+    """Carry out an analysing command; it ends with status 1 for an error, or 3 for a verdict."""
     changes = dict(map(parse_setting, options.settings or ())) | settings
     recipes = load_recipes(recipe, changes, default)
+    for head in (each.head for each in recipes if options.check):
+        if not head.gives_verdict:
+            raise UsageError(
+                f"--check has no effect, as {head.describe()['name']} gives no verdict"
+            )
     batch = Batch(recipes, inputs, options.out, options.scheduler, options.workers, options.cache)
     if options.dry_run:
         _list_work(batch, options.json)
         return
-    count, failed = len(batch.tasks), 0
+    count, failed, verdicts = len(batch.tasks), 0, Counter[str]()
     with _bars(count, sys.stderr.isatty() and not options.json) as (blocks, one_more):
         for _, result in _unless_interrupted(batch.results(blocks), count):
             failed += "error" in result
+            verdicts[str(result.get("verdict"))] += 1
             one_more()
             if options.json:
                 print(json.dumps(result), flush=True)
@@ -45,9 +53,13 @@ def analyse(
     if count > 1 and not options.json:
         earlier = f" ({batch.reused} by an earlier run)" if batch.reused else ""
         report = f"{options.out.rstrip('/')}/report.html"
-        say(f"{count - failed} analysed{earlier}, {failed} failed. See {report}")
+        tally = ", ".join(f"{verdicts[v]} {v}" for v in ("fail", "unknown", "pass") if verdicts[v])
+        judged = f" Verdicts: {tally}." if tally else ""
+        say(f"{count - failed} analysed{earlier}, {failed} failed.{judged} See {report}")
     if failed:
         raise typer.Exit(1)
+    if options.check and verdicts["fail"]:
+        raise typer.Exit(3)
 
 
 def _unless_interrupted(results: Iterator[Any], count: int) -> Iterator[Any]:

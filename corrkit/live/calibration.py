@@ -42,7 +42,7 @@ def live_recipe(source: RecipeSource, settings: Mapping[str, Any] | None = None)
     """As `load_recipe`, but a dictionary may leave out the head, for which there is no use."""
     if isinstance(source, Mapping) and not {"head", "extends"} & source.keys():
         source = {**source, "head": _NoHead()}
-    return load_recipe(source, settings)
+    return load_recipe(source, settings, headless=True)
 
 
 def _basis(recipe: Recipe) -> list[Any]:

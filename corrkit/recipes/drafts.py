@@ -39,6 +39,7 @@ class Draft:
     """The tables so far, and where each of their values came from."""
 
     table: Table = field(default_factory=dict)
+    changes: list[Change] = field(default_factory=list)
     _history: list[tuple[Location, Origin]] = field(default_factory=list)
 
     def apply(self, change: Change) -> None:
@@ -56,6 +57,7 @@ class Draft:
             holder.clear()
         if not (slots and last == "name" and name_of(holder) == change.value):
             holder[last] = change.value
+        self.changes.append(change)
         self._history.append(((*slots, last), change.origin))
 
     def origin_of(self, location: Location) -> Origin | None:

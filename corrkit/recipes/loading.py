@@ -6,6 +6,7 @@ import os
 import re
 import tomllib
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from corrkit.io import sources
 from corrkit.io.secrets import redacted
 from corrkit.plugin.registry import installed
 from corrkit.recipes.drafts import Draft, name_of, opened
+from corrkit.recipes.effects import is_resolved, refuse_ignored
 from corrkit.recipes.model import Recipe
 from corrkit.recipes.origins import Origin
 from corrkit.recipes.overrides import DEEPEST, TOO_DEEP, Change, changes_in, is_too_deep
@@ -61,7 +63,9 @@ def _read(file: Path, within: tuple[Path, ...]) -> list[Choice]:
         raise UsageError(f"{file}: not valid TOML: {error}{_line_at(error, text)}") from None
     if not table:
         raise UsageError(f"{file}: the recipe is empty")
-    return _choices({"name": file.stem, **table}, Origin(file, text), (*within, file.resolve()))
+    shipped = {Path(str(entry.target)).resolve() for entry in installed().entries("recipe")}
+    origin = Origin(file, text, by_user=file.resolve() not in shipped)
+    return _choices({"name": file.stem, **table}, origin, (*within, file.resolve()))
 
 
 def _line_at(error: tomllib.TOMLDecodeError, text: str) -> str:
@@ -75,11 +79,15 @@ def _line_at(error: tomllib.TOMLDecodeError, text: str) -> str:
     )
 
 
-def _choices(table: Mapping[str, Any], origin: Origin, within: tuple[Path, ...]) -> list[Choice]:
+def _choices(
+    source: Mapping[str, Any] | Recipe, origin: Origin, within: tuple[Path, ...]
+) -> list[Choice]:
     """What the recipe extends, then its own keys, then its sweep: the later one holds."""
-    if len(within) > DEEPEST or is_too_deep(table):
+    own = opened(source)
+    if len(within) > DEEPEST or is_too_deep(own):
         raise origin.error((), TOO_DEEP)
-    own = dict(table)
+    if isinstance(source, Recipe) or is_resolved(own):
+        origin = replace(origin, by_user=False)
     parent, sweep = own.pop("extends", None), own.pop("sweep", {})
     inherited = [] if parent is None else _parent(parent, origin.inside("extends"), within)
     return [*inherited, _fixed(changes_in(own, origin)), *choices_in(sweep, origin.inside("sweep"))]
@@ -87,7 +95,7 @@ def _choices(table: Mapping[str, Any], origin: Origin, within: tuple[Path, ...])
 
 def _parent(parent: Any, origin: Origin, within: tuple[Path, ...]) -> list[Choice]:
     if isinstance(parent, Mapping | Recipe):
-        return _choices(opened(parent), origin, within)
+        return _choices(parent, origin, within)
     try:
         if not isinstance(parent, str | os.PathLike):
             raise UsageError("give the name of one recipe, or its file")
@@ -105,7 +113,7 @@ def _fixed(changes: Iterable[Change]) -> Choice:
 
 def _choices_of(source: RecipeSource) -> list[Choice]:
     if isinstance(source, Mapping | Recipe):
-        return _choices(opened(source), Origin(), ())
+        return _choices(source, Origin(), ())
     return _read(_file_of(source, Path()), ())
 
 
@@ -138,7 +146,8 @@ def _under_default(options: tuple[Option, ...], default: tuple[Option, ...]) -> 
         base = [change for change in base if change.path[0] == "head" and not own_head]
     draft, usual = _drafted([Option(tuple(base)), *options]), _drafted(default).table
     if name_of(draft.table["head"]) != name_of(usual["head"]):
-        _drafted(_fixed(Change((k,), usual[k], Origin()) for k in _HEADS_OWN if k in usual), draft)
+        lent = Origin(by_user=False)
+        _drafted(_fixed(Change((k,), usual[k], lent) for k in _HEADS_OWN if k in usual), draft)
     return draft
 
 
@@ -166,13 +175,17 @@ def _validated(draft: Draft, source: Origin) -> Recipe:
 
 
 def load_recipes(
-    source: RecipeSource, settings: Mapping[str, Any] | None = None, default: str | None = None
+    source: RecipeSource,
+    settings: Mapping[str, Any] | None = None,
+    default: str | None = None,
+    *,
+    headless: bool = False,
 ) -> list[Recipe]:
     """Load every recipe of a sweep.
 
     Parameters
     ----------
-    source, settings, default
+    source, settings, default, headless
         As for `load_recipe`.
 
     Returns
@@ -186,19 +199,27 @@ def load_recipes(
     usual = next(combinations(_choices_of(default))) if default else None
     file = None if isinstance(source, Mapping | Recipe) else Path(source)
     recipes: dict[str, Recipe] = {}
+    made: list[tuple[Recipe, list[Change]]] = []
     for options in combinations([*own, *late]):
         early = options[: len(own)]
         draft = _under_default(early, usual) if usual else _drafted(early)
         recipe = _validated(_drafted(options[len(own) :], draft), Origin(file))
+        made.append((recipe, draft.changes))
         if label := label_of(options):
             recipe = recipe.model_copy(update={"name": f"{recipe.name}[{label}]"})
         if recipes.setdefault(recipe.name, recipe).describe() != recipe.describe():
             raise UsageError(f"the sweep gives two recipes the name {recipe.name!r}")
+    if not headless:
+        refuse_ignored(made)
     return list(recipes.values())
 
 
 def load_recipe(
-    source: RecipeSource, settings: Mapping[str, Any] | None = None, default: str | None = None
+    source: RecipeSource,
+    settings: Mapping[str, Any] | None = None,
+    default: str | None = None,
+    *,
+    headless: bool = False,
 ) -> Recipe:
     """Load and validate a recipe.
 
@@ -211,12 +232,14 @@ def load_recipe(
         Changes by dotted key, such as ``{"window": "2s", "x.steps.motion.method": "dis"}``.
     default : str, optional
         The recipe of the command in use. It supplies the head, and the rest if no steps are given.
+    headless : bool
+        The head will not run, as in live use, so a setting that it ignores is not refused.
 
     Returns
     -------
     Recipe
     """
-    first, *others = load_recipes(source, settings, default)
+    first, *others = load_recipes(source, settings, default, headless=headless)
     if others:
         raise UsageError(f"this is a sweep of {1 + len(others)} recipes, and one is needed here")
     return first

@@ -22,6 +22,8 @@ class Origin:
     file: Path | None = None
     text: str = ""
     keys: Location = ()
+    by_user: bool = True
+    """False in an installed recipe, and in one that lists every setting."""
 
     def inside(self, *keys: str | int) -> Origin:
         """The origin of a value within this one."""

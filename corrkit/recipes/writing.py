@@ -22,6 +22,10 @@ def as_toml(recipes: Sequence[Recipe]) -> str:
     tables = [{k: v for k, v in r.stored().items() if k != "name" and v != {}} for r in recipes]
     shared = {k: v for k, v in tables[0].items() if all(t.get(k) == v for t in tables)}
     document = tomlkit.document()
+    first, *others = (recipe.head.ignores(recipe) for recipe in recipes)
+    if idle := [key for key in first if all(key in other for other in others)]:
+        for line in textwrap.wrap(f"No effect with this head: {', '.join(idle)}.", _COMMENT_WIDTH):
+            document.add(tomlkit.comment(line))
     _fill(document, shared, recipes[0], depth=0)
     if len(recipes) > 1:
         sweep = tomlkit.aot()

@@ -63,6 +63,8 @@ def check_head(recipe: RecipeSource, source: str | os.PathLike[str]) -> None:
             line = _as_json(answer)
             taken = _CORE_KEYS & set(answer.values)
             require(not taken, f"the keys {sorted(taken)} are corrkit's own")
+        with promise(head, "it must give a verdict just if it sets gives_verdict"):
+            require(bool(answer.verdict) == head.gives_verdict, f"it gave {answer.verdict}")
         with promise(head, "its files and charts must be usable"):
             _require_usable(answer, folder)
         with promise(head, "it must leave its input unchanged"):
@@ -105,8 +107,11 @@ def _as_json(answer: Answer) -> str:
 
 def _require_usable(answer: Answer, folder: Path) -> None:
     require(not (folder / "summary.json").exists(), "summary.json is corrkit's to write")
-    if answer.picture is not None:
-        require((folder / answer.picture).is_file(), f"it did not write {answer.picture}")
+    clips = (name for preview in answer.previews for name in (preview.before, preview.after))
+    for name in filter(None, (answer.picture, *clips)):
+        require((folder / name).is_file(), f"it did not write {name}")
+    for stretch in answer.timeline:
+        require(stretch.start <= stretch.end, f"{stretch.label!r} ends before it starts")
     for chart in answer.charts:
         require(len(chart.x) == len(chart.y), f"x and y of {chart.title!r} differ in length")
     if (store := folder / "result.zarr").exists():
