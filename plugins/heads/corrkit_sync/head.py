@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 from pydantic import Field
 
-from corrkit import Answer, Chart, Evidence, Head, Job, draw_lags
+from corrkit import Answer, Chart, Evidence, Head, Job, Stretch, draw_lags
 from corrkit_sync.drift import Drift, find_drift
+from corrkit_sync.fixing import write_fixed
 
 _SHORTEST = 1.0  # seconds
 _SAME_PEAK = 0.2  # seconds: lags this near the best are the same answer
@@ -39,13 +40,14 @@ class Sync(Head):
             "drift_ms_per_min": None if measured is None else round(60_000 * drift.slope, 1),
         }
         if self.fix and doubt:
-            sentence += " No corrected copy was written."
+            sentence, values = (
+                f"{sentence} No corrected copy was written.",
+                values | {"fixed": None},
+            )
         elif self.fix:
-            from corrkit_sync.remux import write_corrected
-
-            picture, sound = (chain.source or job.source for chain in (job.recipe.x, job.recipe.y))
-            copy = write_corrected(picture, sound, drift, job.folder)
-            sentence += f" The corrected copy is {copy}, among its results."
+            whole = Stretch(offset=drift.at(0), drift=drift.slope)
+            outcome, keys = write_fixed(job, [whole], _fault_left)
+            sentence, values = f"{sentence} {outcome}", values | keys
         job.save(evidence.to_dataset())
         _plot(evidence, drift, job.folder / "offset.png")
         curve = (
@@ -72,6 +74,14 @@ def _doubt(evidence: Evidence, drifts: bool) -> str | None:
         rival = lags[elsewhere.argmax()]
         return f"{1000 * evidence.lag:.0f} ms and {1000 * rival:.0f} ms fit about equally well"
     return None
+
+
+def _fault_left(copy: Job) -> str | None:
+    """Why a corrected copy cannot be called in sync, if it cannot."""
+    evidence = copy.evidence()
+    if doubt := _doubt(evidence, drifts=False):
+        return doubt
+    return _lateness(evidence.lag) if abs(evidence.lag) >= _UNNOTICED else None
 
 
 def _lateness(offset: float) -> str:

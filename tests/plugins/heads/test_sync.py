@@ -1,3 +1,4 @@
+import errno
 from pathlib import Path
 
 import av
@@ -7,6 +8,7 @@ import xarray as xr
 
 import corrkit
 from corrkit_demo.scene import RATE, Scene
+from corrkit_media.video import Video
 from corrkit_sync.drift import find_drift
 from tests.media_forms import delayed, write
 
@@ -24,6 +26,7 @@ def payloads(path):
     [
         ("late.mp4", 0.41, {}, "The sound is 4"),
         ("early.mkv", -0.33, {}, "The picture is 3"),
+        ("old.wmv", 0.25, {"codec": "mpeg4", "sound_codec": "wmav2"}, "The sound is 2"),
         ("old.avi", 0.25, {"codec": "mpeg4", "sound_codec": "pcm_s16le"}, "The sound is 2"),
     ],
 )
@@ -44,6 +47,22 @@ def test_a_fixed_copy_stays_upright(cli, tmp_path):
     (answer,) = cli("sync", path, "--fix", "--out", tmp_path, "--json").lines
     fixed = corrkit.modality("video").open(f"{answer['output']}/fixed.mp4")
     assert fixed.read(0, 0.5).shape[1:] == (256, 144)
+
+
+def test_a_copy_that_fails_costs_neither_the_offset_nor_the_next_try(cli, tmp_path, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    call = "sync", write(tmp_path / "late.mp4", edit=delayed(0.3)), "--fix", "--out", tmp_path / "o"
+    write_copy, stale = Video.write_copy, lambda *given: write_copy(*given[:3], [])
+    for broken, cause in (full, "no space left"), (stale, "did not measure as in sync"):
+        monkeypatch.setattr(Video, "write_copy", broken)
+        (answer,) = cli(*call, "--json").lines
+        assert (answer["offset_ms"], answer["fixed"]) == (pytest.approx(300, abs=25), None)
+        assert cause in answer["fix_error"]
+        assert not list(Path(answer["output"]).glob("fixed.*"))
+    monkeypatch.setattr(Video, "write_copy", write_copy)
+    assert cli(*call, "--json").lines[0]["fixed"] == "fixed.mp4"
 
 
 def test_an_unreliable_offset_is_not_fixed(cli, tmp_path):
