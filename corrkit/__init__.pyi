@@ -22,8 +22,8 @@ from .interfaces.head import Answer as Answer
 from .interfaces.head import Chart as Chart
 from .interfaces.head import Column as Column
 from .interfaces.head import Head as Head
+from .interfaces.head import Interval as Interval
 from .interfaces.head import Preview as Preview
-from .interfaces.head import Stretch as Stretch
 from .interfaces.measure import CorrespondenceMeasure as CorrespondenceMeasure
 from .interfaces.measure import Side as Side
 from .interfaces.measure import Updater as Updater

@@ -47,19 +47,19 @@ function described({start, end, label, verdict, lane}) {
   return `${lane && `${lane}, `}${clock(start)} to ${clock(end)}: ${label}${verdict ? ` (${verdict})` : ""}`;
 }
 
-function timeline(stretches) {
-  if (!stretches?.length) return null;
-  const start = stretches.reduce((least, stretch) => Math.min(least, stretch.start), Infinity);
-  const end = stretches.reduce((most, stretch) => Math.max(most, stretch.end), -Infinity);
+function timeline(intervals) {
+  if (!intervals?.length) return null;
+  const start = intervals.reduce((least, interval) => Math.min(least, interval.start), Infinity);
+  const end = intervals.reduce((most, interval) => Math.max(most, interval.end), -Infinity);
   const percent = seconds => `${100 * seconds / (end - start || 1)}%`;
-  const bar = stretch => make("span", {
-    class: stretch.verdict ?? "none",
-    title: described(stretch),
-    style: `left: ${percent(stretch.start - start)}; width: ${percent(stretch.end - stretch.start)}`,
+  const bar = interval => make("span", {
+    class: interval.verdict ?? "none",
+    title: described(interval),
+    style: `left: ${percent(interval.start - start)}; width: ${percent(interval.end - interval.start)}`,
   });
-  const strips = [...new Set(stretches.map(stretch => stretch.lane))].map(lane => {
+  const strips = [...new Set(intervals.map(interval => interval.lane))].map(lane => {
     // Faults are drawn last, so that a brief one is not covered by its neighbour.
-    const own = stretches.filter(stretch => stretch.lane === lane);
+    const own = intervals.filter(interval => interval.lane === lane);
     own.sort((a, b) => (a.verdict === "fail") - (b.verdict === "fail"));
     return [lane ? make("div", {class: "lane"}, lane) : null, make("div", {class: "strip"}, own.map(bar))];
   });
@@ -89,12 +89,12 @@ function preview(row, {label, before, after}) {
 }
 
 function details(row, width) {
-  const stretches = (row.timeline ?? []).map(s => make("li", {class: s.verdict ?? "none"}, described(s)));
+  const intervals = (row.timeline ?? []).map(s => make("li", {class: s.verdict ?? "none"}, described(s)));
   const values = Object.entries(row.values).map(([key, value]) =>
     make("div", {}, make("dt", {}, key), make("dd", {}, formatted(value) || "none")));
   return make("tr", {class: "details"}, make("td", {colspan: width},
     timeline(row.timeline),
-    stretches.length > 0 && make("ol", {}, stretches),
+    intervals.length > 0 && make("ol", {}, intervals),
     (row.previews ?? []).map(each => preview(row, each)),
     make("div", {},
       row.picture && make("figure", {}, make("img", {src: link(row, row.picture), alt: "The answer as a picture"})),

@@ -55,7 +55,7 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Stretch:
+class Interval:
     """A span of time on the report's timeline.
 
     Parameters
@@ -67,7 +67,7 @@ class Stretch:
     verdict : {"pass", "fail", "unknown"}, optional
         Gives its colour.
     lane : str
-        Stretches with another lane, such as a second track's, get a strip of their own.
+        Intervals with another lane, such as a second track's, get a strip of their own.
     """
 
     start: float
@@ -120,7 +120,7 @@ class Answer:
         Becomes the key ``verdict``. The report counts and filters by it, and ``--check`` reads it.
     severity : float
         Among answers with one verdict, the report shows the most severe first.
-    timeline : list of Stretch
+    timeline : list of Interval
         Drawn as a strip, from the earliest start to the latest end.
     previews : list of Preview
         Played in the report.
@@ -132,7 +132,7 @@ class Answer:
     charts: list[Chart] = field(default_factory=list)
     verdict: Verdict | None = None
     severity: float = 0.0
-    timeline: list[Stretch] = field(default_factory=list)
+    timeline: list[Interval] = field(default_factory=list)
     previews: list[Preview] = field(default_factory=list)
 
     def __post_init__(self) -> None:

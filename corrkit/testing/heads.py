@@ -110,8 +110,8 @@ def _require_usable(answer: Answer, folder: Path) -> None:
     clips = (name for preview in answer.previews for name in (preview.before, preview.after))
     for name in filter(None, (answer.picture, *clips)):
         require((folder / name).is_file(), f"it did not write {name}")
-    for stretch in answer.timeline:
-        require(stretch.start <= stretch.end, f"{stretch.label!r} ends before it starts")
+    for interval in answer.timeline:
+        require(interval.start <= interval.end, f"{interval.label!r} ends before it starts")
     for chart in answer.charts:
         require(len(chart.x) == len(chart.y), f"x and y of {chart.title!r} differ in length")
     if (store := folder / "result.zarr").exists():

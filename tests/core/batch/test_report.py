@@ -18,7 +18,7 @@ from selenium.webdriver.support.select import Select
 from selenium.webdriver.support.wait import WebDriverWait
 
 import corrkit
-from corrkit import Answer, Chart, Column, Preview, Stretch
+from corrkit import Answer, Chart, Column, Interval, Preview
 from corrkit.batch import report, summary
 from corrkit.plugin import registry
 from tests.core.batch.test_runner import rows_of
@@ -50,9 +50,9 @@ class Lateness(corrkit.Head):
         late, note, previews = take["late"], take.get("note", "As measured."), []
         verdict = "unknown" if late is None else "fail" if late > 125 else "pass"
         timeline = [
-            Stretch(0, 45, note, "pass", "host"),
-            Stretch(45, 60, f"{late} ms late", verdict, "host"),
-            Stretch(0, 30, "silent", "unknown", "guest"),
+            Interval(0, 45, note, "pass", "host"),
+            Interval(45, 60, f"{late} ms late", verdict, "host"),
+            Interval(0, 30, "silent", "unknown", "guest"),
         ]
         if self.video and verdict == "fail":
             video, audio = map(corrkit.modality, ("video", "audio"))
