@@ -10,7 +10,7 @@ import xarray as xr
 from pydantic import Field
 
 import corrkit
-from corrkit import Answer, Chain, Head, InputError, Job, UsageError
+from corrkit import Answer, Chain, Column, Head, InputError, Job, Recipe, UsageError
 
 _SHORTEST = 2.0  # seconds
 _CACHED_FRAMES = 4000
@@ -21,8 +21,18 @@ class Attribute(Head):
     """The weights that a projection puts on each pixel, beside how much each pixel changes."""
 
     name = "attribute"
+    columns = (
+        Column("found", "Found"),
+        Column("information", "Information (nats)", 3),
+        Column("peak", "Peak (x, y)", 2),
+    )
 
     pixels: bool = Field(default=False, description="Learn from streams.pixels in place of x.")
+
+    def ignores(self, recipe: Recipe) -> dict[str, str]:
+        others = (f"streams.{name}" for name in recipe.streams if name != "pixels")
+        whole = dict.fromkeys(("window", "search"), "learns from the whole recording at one lag")
+        return whole | dict.fromkeys(others, "reads only x, y and pixels")
 
     def answer(self, job: Job) -> Answer:
         recipe = job.recipe

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from corrkit import Answer, Chart, Head, Job, write_csv
+from corrkit import Answer, Chart, Column, Head, Job, Recipe, write_csv
 from corrkit_compare import lags, sides
 from corrkit_compare.pairs import Pairs, name_of
 from corrkit_compare.trials import CellIndex, Trial, most_telling, planned, tried
@@ -19,6 +19,13 @@ class Compare(Head):
     """Score, lag and significance: overall, over time and for each pair of channels."""
 
     name = "compare"
+    columns = (
+        Column("found", "Found"),
+        Column("p_value", "p-value"),
+        Column("score", "Score", 2),
+        Column("lag_ms", "Lag (ms)"),
+        Column("best_pair", "Best pair"),
+    )
 
     x: dict[str, Any] = Field(default={}, description="Parameters for whichever modality opens X.")
     y: dict[str, Any] = Field(default={}, description="The same for Y.")
@@ -26,6 +33,9 @@ class Compare(Head):
     align: Literal["time", "start"] = Field(
         default="time", description="Let the two meet by their times, or start together."
     )
+
+    def ignores(self, recipe: Recipe) -> dict[str, str]:
+        return {"streams": "reads only x and y"}
 
     def jobs(self, job: Job) -> list[Job]:
         """The trials that this comparison will run."""

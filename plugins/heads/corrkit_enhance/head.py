@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import Field, field_validator, model_validator
 
 import corrkit
-from corrkit import Answer, Chain, Head, InputError, Job, Signal
+from corrkit import Answer, Chain, Column, Head, InputError, Job, Recipe, Signal
 from corrkit_enhance.blocks import masked_blocks
 from corrkit_enhance.methods import FixedFilter, Region, VoiceMask
 from corrkit_enhance.review import Review
@@ -26,6 +26,12 @@ class Enhance(Head):
     """The voice of a region of the picture, as ``enhanced.wav``."""
 
     name = "enhance"
+    columns = (
+        Column("found", "Found"),
+        Column("odds", "Odds"),
+        Column("information", "Information (nats)", 3),
+        Column("gain_db", "Gain (dB)", 1),
+    )
 
     region: Region | None = Field(
         default=None, description="x0, y0, x1, y1 in fractions; by default, the whole picture."
@@ -67,6 +73,15 @@ class Enhance(Head):
         if self.region and self.source:
             raise ValueError("give a region or a source, not both")
         return self
+
+    def ignores(self, recipe: Recipe) -> dict[str, str]:
+        if self.method == "filter":
+            idle = ["window", "search", "head.least_odds"]
+        else:
+            test = (f"search.{key}" for key, _ in recipe.search if key not in ("max_lag", "seed"))
+            idle = ["measure", "window", *test, "y.steps", "head.beta"]
+        reason = f"does not use it with the method {self.method!r}"
+        return {"streams": "reads only x and y"} | dict.fromkeys(idle, reason)
 
     def answer(self, job: Job) -> Answer:
         sound = job.open(job.recipe.y)

@@ -13,7 +13,7 @@ from PIL import Image
 from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator
 
 import corrkit
-from corrkit import Answer, Chain, Chart, Head, InputError, Job, Length, UsageError
+from corrkit import Answer, Chain, Chart, Column, Head, InputError, Job, Length, Recipe, UsageError
 from corrkit_gaze.evaluation import clip_summary, frame_metrics
 from corrkit_gaze.fixations import Fixations, find_fixations, read_fixations
 from corrkit_gaze.fusion import blank_map, each_frame, fused, on_grid, stretched, weighed_by_size
@@ -28,6 +28,13 @@ class Gaze(Head):
     """A saliency map from the audio-visual map and visual cues, scored if there are fixations."""
 
     name = "gaze"
+    columns = (
+        Column("nss", "NSS", 2),
+        Column("cc", "CC", 2),
+        Column("sauc", "sAUC", 2),
+        Column("sound_weight", "Weight of the sound", 2),
+        Column("p_value", "p-value"),
+    )
 
     sound: NonNegativeFloat = Field(default=1.0, description="The audio-visual map's weight.")
     smoothing: Length = Field(default="2s", description="Of the audio-visual map over time.")
@@ -65,6 +72,20 @@ class Gaze(Head):
         if given and corrkit.is_url(given):
             raise ValueError("give a local file or folder, not a URL")
         return given
+
+    def ignores(self, recipe: Recipe) -> dict[str, str]:
+        others = (
+            f"streams.{name}" for name in recipe.streams if name not in self.cues | self.gates
+        )
+        idle = dict.fromkeys(others, "has no cue or gate of that name")
+        if not self.sound:
+            own = (f"head.{key}" for key in ("smoothing", "by_evidence", "by_size"))
+            idle |= dict.fromkeys(
+                ("measure", "window", "search", *own), "gives the sound no weight"
+            )
+        elif not self.by_evidence and "supervoxels" in (step.name for step in recipe.x.steps):
+            idle["search"] = "tests supervoxels only with by_evidence"
+        return idle
 
     def answer(self, job: Job) -> Answer:
         video = job.open(job.recipe.x, color=True, size=_SHOWN_SIZE)

@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw
 from pydantic import Field
 
 import corrkit
-from corrkit import Answer, Evidence, Head, InputError, Job, Length
+from corrkit import Answer, Column, Evidence, Head, InputError, Job, Length, Recipe
 from corrkit_localize.sources import Source, Tally, find_sources
 
 _SHORTEST = 1.0  # seconds
@@ -22,6 +22,13 @@ class Localize(Head):
     """Maps of where the picture goes with the sound, their peak, and the sources found."""
 
     name = "localize"
+    columns = (
+        Column("found", "Found"),
+        Column("p_value", "p-value"),
+        Column("peak", "Peak (x, y)", 2),
+        Column("sources", "Sources"),
+        Column("lag_ms", "Lag (ms)", 0),
+    )
 
     overlay: bool = Field(default=False, description="Also write overlay.mp4.")
     smoothing: Length = Field(default="0.7s", description="Of the map over time.")
@@ -33,6 +40,10 @@ class Localize(Head):
         description="Map the measure's own score in each window, as Dov et al. do, and not each "
         "frame's standardised contribution.",
     )
+
+    def ignores(self, recipe: Recipe) -> dict[str, str]:
+        idle = ("head.smoothing", "head.memory") if self.raw else ()
+        return {"streams": "reads only x and y"} | dict.fromkeys(idle, "maps raw scores")
 
     def answer(self, job: Job) -> Answer:
         job.require(_SHORTEST)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from pydantic import Field
 
-from corrkit import Answer, Chart, Evidence, Head, Job, Stretch, draw_lags
+from corrkit import Answer, Chart, Column, Evidence, Head, Job, Recipe, Stretch, draw_lags
 from corrkit_sync.drift import Drift, find_drift
 from corrkit_sync.fixing import write_fixed
 
@@ -21,10 +21,19 @@ class Sync(Head):
     """The offset of the sound against the picture, whether it is reliable, and its drift."""
 
     name = "sync"
+    columns = (
+        Column("offset_ms", "Offset (ms)", 0),
+        Column("drift_ms_per_min", "Drift (ms/min)", 1),
+        Column("reliable", "Reliable"),
+        Column("p_value", "p-value"),
+    )
 
     fix: bool = Field(
         default=False, description="Write a corrected copy if the offset is reliable."
     )
+
+    def ignores(self, recipe: Recipe) -> dict[str, str]:
+        return {"streams": "reads only x and y"}
 
     def answer(self, job: Job) -> Answer:
         job.require(_SHORTEST)

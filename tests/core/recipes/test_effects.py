@@ -87,3 +87,22 @@ def test_a_live_run_has_no_head_to_ignore_anything(cli):
     assert Live({"measure": "hsic", "head": "picky"}, (10, 10), {"window": 9}).window == 9
     Path("live.toml").write_text('extends = "own"\nx.steps = ["motion"]\nwindow = 9')
     assert "no such file" in cli("live", "gone.mp4", "--recipe", "live.toml").err
+
+
+@pytest.mark.parametrize(
+    ("recipe", "setting", "heeded_by"),
+    [
+        ("enhance", {"measure.ridge": 5}, "fisher2000"),
+        ("enhance", {"head.beta": 0.5}, "fisher2000"),
+        ("enhance", {"window": "2s"}, "sync"),
+        ("fisher2000", {"search.max_lag": "1s"}, "enhance"),
+        ("attribute", {"search.level": 0.01}, "compare"),
+        ("gaze-visual", {"measure": "trace"}, "gaze"),
+        ("dov2018", {"head.memory": "2s"}, "localize"),
+        ("sync", {"streams.motion.steps": ["speed"]}, "gaze"),
+    ],
+)
+def test_the_installed_heads_say_what_they_ignore(recipe, setting, heeded_by):
+    with pytest.raises(UsageError, match="no effect"):
+        load_recipe(recipe, setting)
+    assert load_recipe(heeded_by, setting) != load_recipe(heeded_by)

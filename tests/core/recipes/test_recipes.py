@@ -79,11 +79,11 @@ def test_the_same_name_keeps_them():
 def test_files_are_found_beside_the_recipe_that_names_them(tmp_path):
     write("a/one.toml", 'extends = "../base.toml"\ny.source = "voice.wav"\nx.source = "memory://k"')
     write("b/two.toml", 'extends = "../a/one"\nstreams.more.source = "~/more.wav"')
-    recipe = load_recipe("b/two.toml")
+    recipe = load_recipe("b/two.toml", headless=True)
     assert Path(recipe.y.source).resolve() == tmp_path / "a/voice.wav"
     assert recipe.x.source == "memory://k"
     assert recipe.streams["more"].source == str(Path.home() / "more.wav")
-    assert load_recipe("b/two.toml", {"y.source": Path("here.wav")}).y.source == "here.wav"
+    assert load_recipe("a/one.toml", {"y.source": Path("here.wav")}).y.source == "here.wav"
 
 
 @pytest.mark.parametrize(
