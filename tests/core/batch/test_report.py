@@ -81,8 +81,7 @@ def reviewed(takes, video):
     return out, corrkit.run(recipe, takes, out, workers=1)
 
 
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
+def chromium(profile):
     program, driver = shutil.which("chromium"), shutil.which("chromedriver")
     if not (program and driver):
         pytest.skip("chromium and chromedriver are not on PATH")
@@ -91,10 +90,15 @@ def browser(tmp_path_factory):
     flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
     flags += " disable-component-update disable-sync window-size=1400,900"
     flags += " no-sandbox" if hasattr(os, "geteuid") and os.geteuid() == 0 else ""
-    for flag in (*flags.split(), f"user-data-dir={tmp_path_factory.mktemp('profile')}"):
+    for flag in (*flags.split(), f"user-data-dir={profile}"):
         options.add_argument(f"--{flag}")
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chrome:
+    return webdriver.Chrome(options, webdriver.ChromeService(driver))
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    with chromium(tmp_path_factory.mktemp("profile")) as chrome:
         yield chrome
 
 
