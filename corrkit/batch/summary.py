@@ -13,7 +13,7 @@ from corrkit.errors import UsageError
 from corrkit.interfaces.head import Head
 from corrkit.io.files import check_replaceable, write_bytes
 from corrkit.io.secrets import redacted_error, shown
-from corrkit.io.sources import locate
+from corrkit.io.sources import is_web, locate
 from corrkit.io.tables import write_csv
 
 Row = dict[str, Any]
@@ -24,6 +24,8 @@ _LAST_COLUMNS = ("answer", "error")
 
 def check_destination(out: str) -> None:
     """Refuse an output folder where writing would destroy a file that corrkit did not write."""
+    if is_web(out):
+        raise UsageError(f"{shown(out)} is a web address; the results need a folder or a bucket")
     filesystem, path = locate(out)
     try:
         if filesystem.isfile(path):

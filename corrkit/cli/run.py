@@ -74,12 +74,12 @@ def _unless_interrupted(results: Iterator[Any], count: int) -> Iterator[Any]:
 
 
 def _tell(result: Result, alone: bool) -> None:
+    place = f" (input {result['position']})" if "position" in result else ""
     if "error" in result:
-        say(result["error"], error=True)
+        say(result["error"] + place, error=True)
         return
     label = f" ({result['recipe']})" if "recipe" in result else ""
-    label += f" (input {result['position']})" if "position" in result else ""
-    say(f"{result['input']}{label}: {result['answer']}")
+    say(f"{result['input']}{label}{place}: {result['answer']}")
     if alone:
         say(f"The results are in {result['output']}")
 

@@ -5,6 +5,7 @@ The command line imports this module: keep it light.
 
 from __future__ import annotations
 
+import logging
 import re
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -96,6 +97,15 @@ def redacted(value: Any, sources: Iterable[str] = ()) -> Any:
         return _IN_TEXT.sub(lambda found: shown(found[0]), text)
 
     return each_text(change, value)
+
+
+def redact_log(record: logging.LogRecord) -> bool:
+    """A filter for the logger of a library that notes the URLs which it is given."""
+    record.msg, record.args = redacted(record.getMessage()), None
+    if record.exc_info:
+        record.exc_text = redacted(logging.Formatter().formatException(record.exc_info))
+        record.exc_info = None
+    return True
 
 
 def redacted_error(message: str, sources: Iterable[str]) -> str:

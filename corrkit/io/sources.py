@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import os
 import uuid
 from collections.abc import Iterator
@@ -13,9 +14,10 @@ from urllib.parse import unquote
 import fsspec
 
 from corrkit.errors import InputError, UsageError
-from corrkit.io.secrets import redacted_error, unsigned
+from corrkit.io.secrets import redact_log, redacted_error, unsigned
 from corrkit.io.secrets import shown as shown
 
+_LOGGERS = "fsspec", "fsspec.cached", "fsspec.http", "fsspec.local"
 _STAMPS = (
     *("ETag", "etag", "generation", "md5Hash", "Content-MD5", "Digest"),
     *("mtime", "LastModified", "Last-Modified", "created"),
@@ -64,6 +66,9 @@ def locate(source: str) -> tuple[Any, str]:
     """
     if not is_url(source):
         return fsspec.filesystem("file", auto_mkdir=True), absolute(source)
+    if shown(source) != source:
+        for name in _LOGGERS:
+            logging.getLogger(name).addFilter(redact_log)
     if is_web(source):
         from corrkit.io.web import WebFileSystem
 

@@ -26,7 +26,6 @@ from fsspec.implementations.http import HTTPFileSystem
 from fsspec.spec import AbstractBufferedFile
 
 from corrkit.errors import InputError
-from corrkit.io.secrets import shown
 
 Result = TypeVar("Result")
 
@@ -132,8 +131,8 @@ class WebFileSystem(HTTPFileSystem):  # type: ignore[misc]
             return False
 
     async def _isdir(self, path: str) -> bool:
-        """A page of links is a folder, unless it needs a secret: fsspec would log that."""
-        if shown(path) != path or not await self._exists(path):
+        """A page of links is a folder."""
+        if not await self._exists(path):
             return False
         is_page = (await self._info(path))["mimetype"] == "text/html"
         return bool(is_page and await super()._isdir(path))
@@ -217,11 +216,34 @@ class _Copy:
 
 
 class _WebFile(AbstractBufferedFile):  # type: ignore[misc]
+    """Within ``with``, a failed read ends the file, and is raised again as the block is left.
+
+    FFmpeg reads on after an error. Each such read would wait out every try again, and PyAV would
+    print a traceback for it.
+    """
+
     def __init__(
         self, filesystem: WebFileSystem, url: str, size: int, fetch: Callable[[int, int], bytes]
     ) -> None:
-        self._fetch_range = fetch
+        self._fetch_range, self._entered = fetch, False
+        self._failure: Exception | None = None
         super().__init__(filesystem, url, size=size, cache_type="bytes")
+
+    def read(self, length: int = -1) -> bytes:
+        try:
+            return b"" if self._failure else bytes(super().read(length))
+        except (InputError, OSError) as error:
+            self._failure = error if self._entered else None
+            raise
+
+    def __enter__(self) -> _WebFile:
+        self._entered = True
+        return self
+
+    def __exit__(self, _: Any, error: BaseException | None, __: Any) -> None:
+        self.close()
+        if self._failure and isinstance(error, Exception | None):
+            raise self._failure
 
     def __repr__(self) -> str:
         return "<a file on the web>"

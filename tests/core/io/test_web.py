@@ -165,15 +165,19 @@ def test_a_result_is_kept_until_the_file_changes_however_it_is_signed(server, va
     assert size(server.signed("a.csv"))["total"][0] == first["total"][0] + 1
 
 
-def test_a_video_gives_the_same_answer_and_a_fault_in_its_middle_is_named(server, video, capfd):
+def test_a_video_gives_the_same_answer_and_a_fault_in_its_middle_is_named(
+    server, video, capfd, monkeypatch
+):
     server.files["a.mp4"], server.ranges = video.read_bytes(), False
     table = corrkit.run("localize", [video, server.secret("a.mp4")], "out", workers=1)
     assert table["answer"][0] == table["answer"][1]
     server.ranges = True
-    for good in range(1, 12):
+    monkeypatch.setattr(web._WebFile, "DEFAULT_BLOCK_SIZE", 20_000)
+    for good in range(1, 36, 3):
         server.faults, server.status = [200] * good, 403
         assert "HTTP 403" in corrkit.run("localize", server.secret("a.mp4"), f"{good}")["error"][0]
-    assert "HUSH" not in everything_written() + str(capfd.readouterr())
+    assert "HUSH" not in everything_written()
+    assert capfd.readouterr() == ("", "")
 
 
 def test_no_secret_is_returned_stored_or_logged(server, caplog):
@@ -187,6 +191,7 @@ def test_no_secret_is_returned_stored_or_logged(server, caplog):
     assert tables[0]["recipe"][1] == f"recipe[head.extra={server.base}/a.csv #2]"
     assert "RuntimeError: GET /a.bin?" in tables[1]["error"][0]
     assert "Traceback" in caplog.text
+    assert size(f"simplecache::{url}")["total"][0] == tables[0]["total"][0]
     assert "HUSH" not in everything_written() + caplog.text + str([t.to_dict() for t in tables])
 
 
@@ -202,6 +207,7 @@ def test_no_secret_is_returned_stored_or_logged(server, caplog):
         "localize URL --out out --set search.seed=URL",
         "localize URL --out out --set URL",
         "localize a.mp4 --out nosuchURL",
+        "localize a.mp4 --out URL",
         "recipe enhance --set head.reference=URL",
         "recipe localize --json --set y.source=URL",
         "live URL URL",
@@ -211,6 +217,7 @@ def test_no_secret_is_returned_stored_or_logged(server, caplog):
 )
 def test_no_command_prints_a_secret(server, cli, call):
     outcome = cli(*call.replace("URL", server.secret("a.csv")).split())
+    assert outcome.status in (0, 1, 2)
     assert outcome.out or outcome.err
     assert "HUSH" not in outcome.out + outcome.err + everything_written()
 
