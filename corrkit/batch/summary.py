@@ -12,7 +12,7 @@ from corrkit.batch.job import stamp_of
 from corrkit.errors import UsageError
 from corrkit.interfaces.head import Head
 from corrkit.io.files import check_replaceable, write_bytes
-from corrkit.io.secrets import redacted_error, shown
+from corrkit.io.secrets import redacted, redacted_error, shown
 from corrkit.io.sources import is_web, locate
 from corrkit.io.tables import write_csv
 
@@ -99,7 +99,7 @@ def _row_and_entry(name: str, summary: Summary) -> tuple[Row, report.Entry]:
     for key, value in summary.items():
         if isinstance(value, dict):
             continue
-        cells[key] = _cell(value)
+        cells[key] = redacted(_cell(value))  # release 0.1.0 left URLs whole in its errors
         if key not in summary["corrkit"].get("points", Head.points):
             row[key] = cells[key]
         elif value is None or (isinstance(value, list) and len(value) == 2):

@@ -222,6 +222,15 @@ def test_no_command_prints_a_secret(server, cli, call):
     assert "HUSH" not in outcome.out + outcome.err + everything_written()
 
 
+def test_a_secret_in_an_old_summary_does_not_spread_to_the_tables(server):
+    Path("out/old").mkdir(parents=True)
+    old = {"input": "a", "recipe": "sync", "error": f"503, url='{server.signed('a.mp4')}'"}
+    Path("out/old/summary.json").write_text(json.dumps(old | {"corrkit": {"files": []}}))
+    size("gone.csv")
+    for name in ("summary.csv", "report.html"):
+        assert f"503, url='{server.base}/a.mp4'" in Path("out", name).read_text("utf-8")
+
+
 def test_a_live_runs_saved_state_holds_no_secret(server):
     recipe = {"measure": "hsic", "window": 10, "y.source": server.secret("a.csv")}
     live = Live(recipe, (10, 10))
