@@ -23,7 +23,6 @@ _EXPECTED = 0.18  # the z-score of a speaker's own mouth, over the root of the n
 _TRAIT_WEIGHT = 0.09  # a frame counts for this much of an independent observation
 _PITCH_PRIOR, _TIMBRE_PRIOR = 0.3, 6.0  # precisions of a speaker's usual traits
 _TURNS = 0.5  # of the Beta prior on the face's share of turns, which may well be all of them
-_SECOND_VOICE = -2.5, 1.5  # its prior log odds, where no pitches overlap and where many do
 _UNSEEN = 0.1  # the prior odds that none of the guesses is the speaker's mouth
 
 
@@ -104,8 +103,8 @@ class Grouping:
     """(frames, 2): the chance that each track is the face's."""
     odds: float
     """The Bayes factor for the face speaking: mostly below 1 if it has no part in the sound."""
-    second_voice: float
-    """The chance that there is another voice to take away."""
+    better_apart: float
+    """Nats by which the mouths go better with the two voices than with the whole sound."""
 
 
 def _voices(labels: Array, levels: Array) -> Array:
@@ -114,13 +113,13 @@ def _voices(labels: Array, levels: Array) -> Array:
     return np.stack([voice, levels.sum(axis=1) - voice]).astype(np.float32)
 
 
-def _second_voice(parts: Parts, owned: Array, sights: tuple[_Sight, _Sight]) -> float:
+def _better_apart(parts: Parts, owned: Array, sights: tuple[_Sight, _Sight]) -> float:
     """One voice can be split too, but then the mouths go no better with its halves than with it."""
-    gain = sum(
+    gains = (
         logsumexp(sight.weigh(voice)) - logsumexp(sight.weigh(parts.levels.sum(axis=1)))
         for sight, voice in zip(sights, _voices(owned, parts.levels), strict=True)
     )
-    return float(expit(gain + np.interp(parts.crowding.mean(), (0, 1), _SECOND_VOICE)))
+    return float(sum(gains))
 
 
 def group(parts: Parts, face: Mouths, elsewhere: Mouths, seed: int) -> Grouping:
@@ -155,4 +154,4 @@ def group(parts: Parts, face: Mouths, elsewhere: Mouths, seed: int) -> Grouping:
         fresh = rng.beta(_TURNS + turns, _TURNS + onsets.sum() - turns)
     doubt = max(float(np.mean(unseen[_BURN_IN:])), 1e-12)
     owned = np.mean(drawn[_BURN_IN:], axis=0)
-    return Grouping(owned, _UNSEEN * (1 - doubt) / doubt, _second_voice(parts, owned, sights))
+    return Grouping(owned, _UNSEEN * (1 - doubt) / doubt, _better_apart(parts, owned, sights))

@@ -7,11 +7,10 @@ import tempfile
 from pathlib import Path
 from typing import Any, Literal, Self
 
-import numpy as np
 from pydantic import Field, field_validator, model_validator
 
 import corrkit
-from corrkit import Answer, Chain, Column, Head, InputError, Job, Recipe, Signal
+from corrkit import Answer, Chain, Column, Head, InputError, Job, Recipe, Signal, SoundEdit, Stretch
 from corrkit_enhance.blocks import masked_blocks
 from corrkit_enhance.methods import FixedFilter, Region, VoiceMask
 from corrkit_enhance.review import Review
@@ -19,7 +18,6 @@ from corrkit_enhance.review import Review
 _SHORTEST = 1.0  # seconds
 _LOWEST_RATE = 4000
 _REFERENCE_SLACK = 0.5  # seconds
-_VIDEO_SIZE = 3840
 
 
 class Enhance(Head):
@@ -42,7 +40,7 @@ class Enhance(Head):
     reference: corrkit.FileName | None = Field(
         default=None, description="The clean voice, to measure the gain against."
     )
-    video: bool = Field(default=False, description="Also write enhanced.mp4.")
+    video: bool = Field(default=False, description="Also copy the video with the new sound.")
     method: Literal["mask", "filter"] = Field(
         default="mask", description="A mask that varies in time, or Eq. 4 of Fisher et al."
     )
@@ -100,8 +98,6 @@ class Enhance(Head):
         pieces = itertools.starmap(review.add, masked_blocks(sound, self.block_seconds, method))
         corrkit.modality("audio").save(job.folder / "enhanced.wav", pieces)
         review.draw(job.folder / "spectrograms.png")
-        if self.video:
-            _write_video(job, sound.start)
 
         sentence, values, charts = method.report()
         if self.reference:
@@ -109,6 +105,9 @@ class Enhance(Head):
             sentence += " It gains {gain_db} dB, and the Wiener filter {wiener_gain_db} dB.".format(
                 **values
             )
+        if self.video:
+            remark, keys = _write_video(job, sound, changed=values.get("enhanced") != [])
+            sentence, values = sentence + remark, values | keys
         return Answer(sentence, {**values, "region": region}, "spectrograms.png", charts)
 
     def _clean_voice(self, job: Job, sound: Signal) -> Signal | None:
@@ -135,9 +134,20 @@ def _listed(job: Job, number: int) -> Region:
     return x0, y0, x1, y1
 
 
-def _write_video(job: Job, sound_start: float) -> None:
-    video = corrkit.modality("video")
-    frames = job.open(job.recipe.x, color=True, size=_VIDEO_SIZE).pieces(-np.inf, np.inf)
+def _write_video(job: Job, sound: Signal, changed: bool) -> tuple[str, dict[str, Any]]:
+    """Copy the video with the new sound, and give a sentence and keys."""
+    picture, heard = (chain.source or job.source for chain in (job.recipe.x, job.recipe.y))
     # A WAV file has no start time: put its sound back where the original began.
-    delayed = corrkit.modality("restarted", modality="audio", start=sound_start)
-    video.save(job.folder / "enhanced.mp4", frames, delayed.open(str(job.folder / "enhanced.wav")))
+    edit = SoundEdit(
+        [Stretch(offset=-sound.start)],
+        getattr(sound, "track", None) if heard == picture else None,
+        str(job.folder / "enhanced.wav"),
+        encode=True,
+    )
+    opener, target = job.recipe.x.modality or corrkit.modality("video"), job.folder / "enhanced.mp4"
+    try:
+        copy = opener.write_copy(picture, target, [edit] if changed or heard != picture else [])
+    except InputError as error:
+        job.stamps[str(target)] = "not written"  # never current, so the next run tries again
+        return f" No video was written: {error}.", {"video": None, "video_error": str(error)}
+    return f" The video is {copy.path.name}.{copy.remark}", {"video": copy.path.name}

@@ -40,6 +40,7 @@ class VoiceMask:
     region: Region
     least_odds: float
     _odds: dict[tuple[float, float], float] = field(default_factory=dict)
+    _changed: list[tuple[float, float]] = field(default_factory=list)
 
     def __call__(self, sound: Spectrogram, span: tuple[float, float]) -> Array | None:
         motion, search = self.job.x, self.job.recipe.search
@@ -58,27 +59,32 @@ class VoiceMask:
         mask, self._odds[span] = voice_mask(
             sound.power, sound.bin_hz, sound.step, mouths, search.seed
         )
-        return mask if self._odds[span] > self.least_odds else None
+        if mask is None or self._odds[span] <= self.least_odds:
+            return None
+        self._changed.append(span)
+        return mask
 
     def report(self) -> tuple[str, dict[str, Any], list[Chart]]:
         """A sentence, the keys of the JSON line, and charts."""
         spans: list[list[float]] = []
-        for start, end in (span for span, odds in self._odds.items() if odds > self.least_odds):
+        for start, end in self._changed:
             joined = spans and spans[-1][1] == round(start, 2)
             spans.append([spans.pop()[0] if joined else round(start, 2), round(end, 2)])
         odds, edges = np.array(list(self._odds.values())), np.array(list(self._odds))
-        if not spans:
+        if not (found := bool(odds.max() > self.least_odds)):
             sentence = "No mouth in the region goes with the sound, so the sound is unchanged."
-        elif (odds > self.least_odds).all():
+        elif not spans:
+            sentence = "The region's voice is too clear to gain, so the sound is unchanged."
+        elif len(self._changed) == len(odds):
             sentence = "The region's voice is enhanced."
         else:
             sentence = (
                 f"The region's voice is enhanced for {np.diff(spans).sum():.0f} s of "
-                f"{np.ptp(edges):.0f} s; the rest shows no sign of it, and is unchanged."
+                f"{np.ptp(edges):.0f} s; in the rest it is clear or absent, and unchanged."
             )
         steps = np.log10(odds.clip(1e-3)).repeat(2).round(2).tolist()
         chart = Chart("Odds that it speaks (log10)", "seconds", edges.ravel().tolist(), steps)
-        values = {"found": bool(spans), "odds": float(f"{odds.max():.3g}"), "enhanced": spans}
+        values = {"found": found, "odds": float(f"{odds.max():.3g}"), "enhanced": spans}
         return sentence, values, [chart]
 
 

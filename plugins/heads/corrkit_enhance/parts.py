@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy.fft import dct
-from scipy.ndimage import gaussian_filter1d, maximum_filter1d, uniform_filter
+from scipy.ndimage import gaussian_filter1d, maximum_filter1d, uniform_filter, uniform_filter1d
 
 from corrkit import Array
 from corrkit_enhance.mouths import quick_part
@@ -41,6 +41,23 @@ def _shares(magnitudes: Array, hertz: Array, pitches: Array) -> Array:
     return np.asarray(models / models.sum(axis=0))
 
 
+def _own_powers(power: Array, hertz: Array, pitches: Array) -> Array:
+    """What stands above the floor at each track's harmonics, away from those of the other track.
+
+    Shares will not do for this: a track that follows noise or an echo gets a share as well.
+    """
+
+    def smooth(values: Array) -> Array:
+        return np.asarray(uniform_filter1d(uniform_filter1d(values, 45), 31).clip(0))
+
+    voiced, tracks = (pitches.T > 0)[..., None], pitches.T.clip(1)
+    clear = (1 - comb(tracks, hertz, 20, 0.012) * voiced) ** 2
+    between = clear.prod(axis=0)
+    floor = smooth(power * between) / (smooth(between) + 1e-4)
+    own = comb(tracks, hertz, 11, 0.006) * voiced * clear[::-1]
+    return np.asarray(((power - floor) * own).mean(axis=2).clip(0).T)
+
+
 @dataclass(frozen=True)
 class Parts:
     """Arrays over (frames, tracks) unless they say otherwise."""
@@ -50,6 +67,8 @@ class Parts:
     pitches: Array
     amplitudes: Array
     """Against the whole sound's root mean square."""
+    own_powers: Array
+    """What is beyond doubt a track's own, against the whole sound's mean power."""
     levels: Array
     """(frames, 3): the vowels' loudness, whose sum has a quick part of unit variance."""
     traits: Array
@@ -78,7 +97,8 @@ class Parts:
         traits -= np.tensordot(weights, traits)
         spreads = np.sqrt(np.tensordot(weights, traits**2)) + 1e-3
         spreads[0] = _PITCH_RANGE
-        return cls(shares, pitches, amplitudes, levels, traits / spreads)
+        own_powers = _own_powers(power, hertz, pitches)
+        return cls(shares, pitches, amplitudes, own_powers, levels, traits / spreads)
 
     @property
     def weights(self) -> Array:
@@ -95,6 +115,17 @@ class Parts:
             for v in (energy.min(axis=1) * distinct, energy.sum(axis=1))
         )
         return np.asarray(np.interp(both / (either + TINY), _OVERLAPS, (0, 1)))
+
+    def overlap(self, owned: Array) -> float:
+        """How loud the weaker speaker is while both speak, given each track's chance to be one's.
+
+        It is a root mean square of powers, so the loud moments count, and it falls with the ratio
+        of the two voices.
+        """
+        first, second = owned.T
+        apart = (first * (1 - second) + second * (1 - first)) * (1 - self._related(0.06))
+        weaker, whole = self.own_powers.min(axis=1), (self.amplitudes**2).sum(axis=1)
+        return float(np.sqrt(apart @ weaker**2 / (whole @ whole + TINY)))
 
     @property
     def continuity(self) -> Array:

@@ -1,3 +1,4 @@
+import av
 import numpy as np
 import pytest
 import xarray as xr
@@ -75,7 +76,7 @@ def test_rate_and_channels_do_not_matter(enhance, voices):
 def test_each_block_is_judged_on_its_own(enhance, voices):
     half = len(voices[0]) // 2
     line = enhance(
-        np.concatenate([voices[0][:half], voices[1][half:]]),
+        np.concatenate([sum(voices)[:half], voices[1][half:]]),
         *("--region", RIGHT, "--set", "head.block_seconds=4"),
     )
     assert line["enhanced"] == [[0, 4]]
@@ -93,8 +94,51 @@ def test_a_listed_source_that_speaks_alone_keeps_its_voice(enhance, voices):
     line = enhance(voices[0], "--source", "1", "--video")
     assert line["found"]
     assert line["region"][0] > 0.55
-    assert snr(voices[0], written(line)[:, 0]) > 20
+    assert (line["enhanced"], "too clear" in line["answer"]) == ([], True)
+    np.testing.assert_array_equal(written(line)[:, 0], voices[0])
     assert AUDIO.open(f"{line['output']}/enhanced.mp4").stop == pytest.approx(8, abs=0.1)
+
+
+@pytest.mark.parametrize(("region", "who"), [(RIGHT, 0), (LEFT, 1)])
+def test_a_voice_10_db_above_another_is_not_harmed(enhance, voices, region, who):
+    voice, other = voices[who], voices[1 - who]
+    mixed = voice + other * voice.std() / other.std() / 10**0.5
+    line = enhance(mixed, "--region", region)
+    assert line["found"]
+    assert snr(voice, written(line)[:, 0]) > snr(voice, mixed) - 0.5
+
+
+def test_another_speakers_turn_is_turned_down(enhance, voices):
+    first = np.arange(len(voices[0])) < len(voices[0]) // 2
+    voice, mixed = voices[0] * first, np.where(first, *voices)
+    assert snr(voice, written(enhance(mixed, "--region", RIGHT))[:, 0]) > snr(voice, mixed) + 6
+
+
+def test_loud_steady_noise_is_reduced(enhance, voices, rng):
+    mixed = voices[0] + rng.normal(0, voices[0].std(), len(voices[0]))
+    heard = written(enhance(mixed, "--region", RIGHT))[:, 0]
+    assert snr(voices[0], heard) > snr(voices[0], mixed) + 3
+
+
+def test_the_video_keeps_its_picture_and_subtitles(cli, video, voices, tmp_path):
+    with av.open(str(video)) as source, av.open(str(film := tmp_path / "film.mkv"), "w") as out:
+        picture = out.add_stream_from_template(source.streams.video[0], True)
+        speech, text = out.add_stream("flac", RATE, layout="mono"), out.add_mux_stream("subrip")
+        frame = av.AudioFrame.from_ndarray(sum(voices)[None, RATE:] / 4, "flt", "mono")
+        frame.rate, frame.pts = RATE, RATE  # the sound begins a second after the picture
+        line, frames = av.Packet(b"Hello"), [p for p in source.demux(video=0) if p.size]
+        line.stream, line.pts, line.duration = text, 500, 500
+        for packet in frames:
+            packet.stream = picture
+        out.mux([line, *frames, *speech.encode(frame), *speech.encode(None)])
+    (line,) = cli("enhance", film, "--region", RIGHT, "--video", "--out", tmp_path, "--json").lines
+    assert (line["video"], line["enhanced"]) == ("enhanced.mkv", [[1, 8]])
+    with av.open(str(film)) as before, av.open(copy := f"{line['output']}/enhanced.mkv") as after:
+        kept = [[(bytes(p), p.pts) for p in file.demux(0, 2)] for file in (before, after)]
+    assert kept[0] == kept[1]
+    heard = AUDIO.open(copy).read(0, 9)
+    assert float(heard["time"][0]) == 1
+    np.testing.assert_allclose(heard, written(line), atol=1e-4)
 
 
 def test_the_papers_filter_removes_noise_in_another_band(enhance, voices, rng):
