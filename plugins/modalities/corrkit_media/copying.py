@@ -24,6 +24,7 @@ from corrkit_media.muxing import (
     own_tags,
     zero_of,
 )
+from corrkit_media.timeline import exact
 
 _TRIAL = 200  # packets that show what a container keeps
 # Containers in which tracks can begin at any time; in AVI and MXF they cannot.
@@ -64,7 +65,7 @@ class _Plan:
             streams = [s for s in container.streams if not is_made_by_muxer(container, s)]
             sounds, zero = len(container.streams.audio), zero_of(container)
             starts = {
-                s.index: float((s.start_time or 0) * (s.time_base or 0)) - zero for s in streams
+                s.index: float((s.start_time or 0) * exact(s.time_base)) - zero for s in streams
             }
             places = [
                 Track.find(source, container, "audio", edit.track).index
@@ -167,7 +168,7 @@ def _best_muxer(plan: _Plan, wished: str, drafts: Path) -> Muxer:
 def _picture_start(source: str) -> float:
     with opened(source) as container:
         stream = container.streams[Track.find(source, container, "video", None).index]
-        return float((stream.start_time or 0) * stream.time_base) - zero_of(container)
+        return float((stream.start_time or 0) * exact(stream.time_base)) - zero_of(container)
 
 
 def write_copy(source: str, target: Path, edits: Sequence[SoundEdit]) -> Copy:

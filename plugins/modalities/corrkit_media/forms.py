@@ -29,6 +29,10 @@ class Form:
         """Whether an edit list keeps what lies before time 0 from being played."""
         return self.muxer in ("mp4", "mov", "3gp")
 
+    def is_unusual_for(self, stream: Any) -> bool:
+        """MP4 can hold uncompressed sound, but few players take it there."""
+        return self.muxer == "mp4" and getattr(stream.codec_context, "name", "").startswith("pcm_")
+
     def open(self, file: Any) -> Any:
         """A container to write to."""
         options = self.options | ({"movie_timescale": str(TIMESCALE)} if self.hides else {})
@@ -91,9 +95,7 @@ def encoders(samples: Signal, like: Any, same_form: bool, form: Form) -> list[En
     if codec.layout.nb_channels == channels and "channels" not in codec.layout.name:
         layout = codec.layout.name
     own = _ENCODERS.get(codec.codec.canonical_name, codec.codec.canonical_name)
-    unusual = (
-        own.startswith("pcm_") and form.muxer == "mp4" and not same_form
-    )  # few players take it
+    unusual = not same_form and form.is_unusual_for(like)
     generous = max(codec.bit_rate or 0, _BIT_RATE * channels)
     return [
         Encoder(name, round(samples.rate), layout, bit_rate, getattr(codec.format, "name", ""))

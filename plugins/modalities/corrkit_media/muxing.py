@@ -15,11 +15,11 @@ from typing import Any
 
 import av
 
-from corrkit import Signal
+from corrkit import Signal, suffix_of
 from corrkit_media import matroska, quicktime
 from corrkit_media.container import opened, packets, played
 from corrkit_media.forms import Copier, Encoder, Form, encoders, fits, is_cover
-from corrkit_media.timeline import is_stamped, shown_at, span_of
+from corrkit_media.timeline import exact, is_stamped, shown_at, span_of
 from corrkit_media.writing import moved, sound_frames
 
 _FINE = Fraction(1, 90_000)
@@ -87,13 +87,13 @@ def _refusals() -> Iterator[None]:
 
 
 def _retimed(packet: Any, line: Line, zero: float) -> Any:
-    if _needs_finer_ticks(packet.time_base, line):
-        scale = packet.time_base / _FINE
+    if _needs_finer_ticks(exact(packet.time_base), line):
+        scale = exact(packet.time_base) / _FINE
         packet.pts, packet.dts, packet.duration = (
             ticks and round(ticks * scale) for ticks in (packet.pts, packet.dts, packet.duration)
         )
         packet.time_base = _FINE
-    shift = (line.shift - line.speed * zero) / packet.time_base
+    shift = (line.shift - line.speed * zero) / exact(packet.time_base)
     shown = packet.dts if packet.pts is None else packet.pts
     packet.pts, packet.dts = (
         None if ticks is None else round(ticks * line.speed) + round(shift)
@@ -189,19 +189,21 @@ class Muxer:
         out.metadata.update(own_tags(original))
         chapters, zero = original.chapters(), zero_of(original)
         for chapter in chapters:
-            tick = chapter["time_base"]
+            tick = exact(chapter["time_base"])
             for edge in ("start", "end"):
                 chapter[edge] = max(0, round(self._line(chapter[edge] * tick - zero) / tick))
         out.set_chapters(chapters)
 
     def _add(self, out: Any, part: Part, stream: Any, like: Any) -> Any:
         """The part's new stream; None if the form has no place for it, and it can be spared."""
-        same_form = self.form.muxer in like.container.format.name.split(",")
+        same_form = self.form.suffix == suffix_of(self._source)
         ways: Sequence[Copier | Encoder] = (
             [Copier(stream, keep_tag) for keep_tag in (True, False)]
             if part.samples is None
             else encoders(part.samples, like, same_form, self.form)
         )
+        if part.samples is None and not same_form and self.form.is_unusual_for(stream):
+            ways = []
         if (way := next((way for way in ways if fits(way, self.form)), None)) is None:
             if stream.type in ("video", "audio") and stream.codec_context and not is_cover(stream):
                 codec = stream.codec_context.name
@@ -214,7 +216,7 @@ class Muxer:
         copy.disposition = like.disposition
         if same_form and self.form.muxer == "mpegts":
             copy.id = like.id
-        if stream.type == "video" and _needs_finer_ticks(stream.time_base, part.line):
+        if stream.type == "video" and _needs_finer_ticks(exact(stream.time_base), part.line):
             copy.time_base = _FINE
         return copy
 
@@ -229,7 +231,7 @@ class Muxer:
         if (stream.sample_aspect_ratio or 1) == 1:
             return []
         copy.metadata["title"] = copy.metadata.get("title", "") + matroska.ROOM
-        codec, aspect = stream.codec_context, Fraction(stream.sample_aspect_ratio)
+        codec, aspect = stream.codec_context, exact(stream.sample_aspect_ratio)
         width = codec.width * aspect
         return [(width.numerator, codec.height * width.denominator)]
 
@@ -239,9 +241,9 @@ class Muxer:
         for packet in played(container, list(copies)):
             part, copy = copies[index := packet.stream_index]
             if not is_stamped(packet):
-                packet.pts = ends.get(index, round(zero / packet.time_base))
+                packet.pts = ends.get(index, round(zero / exact(packet.time_base)))
             begin, end = (time - zero for time in span_of(packet))
-            ends[index] = round((end + zero) / packet.time_base)
+            ends[index] = round((end + zero) / exact(packet.time_base))
             if copy.type == "audio":
                 revealed = packet.is_discard and part.line.shift and not -_PRIMING < end <= 0.001
                 needless = part.line(end) < -_PRIMING if self.form.hides else part.line(begin) < 0
@@ -270,14 +272,14 @@ def _encoded(samples: Signal, line: Line, stream: Any) -> Iterator[Any]:
 
 
 def _due(packet: Any) -> float:
-    return shown_at(packet) if packet.dts is None else float(packet.dts * packet.time_base)
+    return shown_at(packet) if packet.dts is None else float(packet.dts * exact(packet.time_base))
 
 
 def _keep_in_order(packet: Any, latest: dict[int, int]) -> None:
     """Muxers refuse a packet that is due before the last, as where two recordings are joined."""
     if packet.dts is None or packet.stream.type not in ("video", "audio"):
         return
-    tick = max(1, round(packet.stream.time_base / packet.time_base))
+    tick = max(1, round(exact(packet.stream.time_base) / exact(packet.time_base)))
     if (before := latest.get(packet.stream.index)) is not None and packet.dts < before + tick:
         packet.dts = before + tick
         packet.pts = max(packet.pts, packet.dts)

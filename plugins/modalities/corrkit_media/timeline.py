@@ -5,6 +5,7 @@ from __future__ import annotations
 import bisect
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from fractions import Fraction
 from typing import Any
 
 _JUMP = 1.0  # seconds; a smaller step is reordering or jitter
@@ -14,10 +15,15 @@ _MOST_HELD = 64  # packets
 _SPACING = 1.0  # seconds between the anchors of an index
 
 
+def exact(ratio: Any) -> Fraction:
+    """PyAV 19's own rationals have 32 bits, and cannot be rounded."""
+    return Fraction(ratio.numerator, ratio.denominator) if ratio else Fraction(0)
+
+
 def shift(packet: Any, seconds: float) -> Any:
     """Move a packet's timestamps, and return it."""
     if seconds:
-        ticks = round(seconds / packet.time_base)
+        ticks = round(seconds / _seconds(packet, 1))
         packet.pts, packet.dts = (t if t is None else t + ticks for t in (packet.pts, packet.dts))
     return packet
 
@@ -51,7 +57,7 @@ def recounted(packets: Iterable[Any], rate: int) -> Iterator[Any]:
     count = None
     for packet in packets:
         count = round(shown_at(packet) * rate) if count is None else count
-        packet.pts = packet.dts = round(count / packet.time_base / rate)
+        packet.pts = packet.dts = round(count / _seconds(packet, rate))
         count += round(_seconds(packet, packet.duration) * rate)
         yield packet
 

@@ -135,6 +135,7 @@ def test_each_track_is_mended_stretch_by_stretch(rich, tmp_path):
 
 def test_what_passes_keeps_its_samples_in_a_lossless_codec(tmp_path):
     path = noisy(tmp_path / "a.mov", sound_codec="pcm_s24le", layout="stereo", gains=(1, 1))
+    assert VIDEO.write_copy(str(path), tmp_path / "b.mp4", []).path.suffix == ".mov"
     copy = copied(path, stretches=[Stretch(3, offset=0.5, channel=1)])
     before, after = (corrkit.modality("audio").open(str(p)).read(0, 9) for p in (path, copy.path))
     np.testing.assert_array_equal(after[:, 0], before[:, 0])
