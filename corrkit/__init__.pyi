@@ -61,6 +61,8 @@ from .scoring.frames import frame_scores as frame_scores
 from .scoring.tracker import Tracker as Tracker
 from .scoring.windows import correspond as correspond
 from .scoring.windows import window_scores as window_scores
+from .stats.artefacts import Artefacts as Artefacts
+from .stats.artefacts import shared_artefacts as shared_artefacts
 from .stats.blur import blur as blur
 from .stats.blur import blur_reach as blur_reach
 from .stats.evidence import Evidence as Evidence

@@ -23,12 +23,13 @@ from corrkit.plugin.registry import Use, noting_uses
 from corrkit.recipes.model import Chain, Recipe
 from corrkit.stats.evidence import Evidence
 from corrkit.stats.significance import search_pair
-from corrkit.streams.alignment import Pair
+from corrkit.streams.alignment import Pair, widened_clock
 from corrkit.streams.arrays import reader_for
 from corrkit.streams.caching import Cached
 from corrkit.streams.extraction import extracted
 from corrkit.streams.steps import run_steps, split_chain
 from corrkit.timebase.clock import Clock
+from corrkit.timebase.durations import frames
 
 ABSENT = "absent"
 """The stamp of a file that a parameter names, and that does not exist."""
@@ -183,19 +184,25 @@ class Job:
         DataArray
             Dask-backed. Only the samples that its steps calibrate on are computed now.
         """
-        if isinstance(chain, str):
-            if chain not in (named := self.recipe.named_chains):
-                raise UsageError(f"there is no stream {chain!r}; {suggest(chain, named)}")
-            chain = named[chain]
+        chain = self._chain(chain) if isinstance(chain, str) else chain
+        return self._stream(chain, self.clock, cached)
+
+    def _chain(self, name: str) -> Chain:
+        if name not in (named := self.recipe.named_chains):
+            raise UsageError(f"there is no stream {name!r}; {suggest(name, named)}")
+        return named[name]
+
+    def _stream(self, chain: Chain, clock: Clock, cached: bool = True) -> xr.DataArray:
         first, rest = split_chain(chain.steps)
         (signal, identity), whole = self._opened(chain, {}), self._whole_clock()
+        whole = whole.between(min(whole.start, clock.start), max(whole.stop, clock.stop))
         files = self.stamp_files(first)
         with noting_uses() as used:
             reader = extracted(signal, first, whole)
         key = digest(identity, files, first.describe(), code_of(first, used=used), repr(whole))
         reader = Cached.of(reader, self.cache, key) if cached else reader
-        if self.clock != whole:
-            reader = reader.window(self.clock.first - whole.first, self.clock)
+        if clock != whole:
+            reader = reader.window(clock.first - whole.first, clock)
         files = self.stamp_files(rest)
         with noting_uses() as used:
             stream = run_steps(reader, rest)[0].to_stream()
@@ -217,6 +224,8 @@ class Job:
     def evidence(self, x: str = "x", y: str = "y") -> Evidence:
         """Run the recipe's search over cells and lags, and its significance test.
 
+        Where one side was recorded for longer than the other, the lags reach into that part too.
+
         Parameters
         ----------
         x, y : str
@@ -227,17 +236,31 @@ class Job:
         Evidence
         """
         recipe = self.recipe
-        streams = [
-            getattr(self, name) if name in ("x", "y") else self.stream(name) for name in (x, y)
-        ]
+        a, b = self.searched(x), self.searched(y)
         checkpoint = functools.partial(self.cache.checkpoint, self._key(f"evidence {x} {y}"))
-        return search_pair(
-            Pair.of(streams[0], streams[1]),
-            recipe.measure,
-            recipe.window,
-            recipe.search,
-            checkpoint,
-        )
+        wholes = None if len(a) == len(b) == len(self.clock) else (a, b)
+        pair = Pair.of(a, b)
+        return search_pair(pair, recipe.measure, recipe.window, recipe.search, checkpoint, wholes)
+
+    def searched(self, name: str) -> xr.DataArray:
+        """A stream as `evidence` reads it: also beyond the job's clock, as far as the lags reach.
+
+        Parameters
+        ----------
+        name : str
+            Of one of the recipe's streams.
+
+        Returns
+        -------
+        DataArray
+        """
+        chain, reach = self._chain(name), frames(self.recipe.search.max_lag, self.clock.step)
+        signal = self.open(chain)
+        own = self.clock.between(max(signal.start, self._span[0]), min(signal.stop, self._span[1]))
+        clock = widened_clock(self.clock, own, reach)
+        if clock == self.clock and name in ("x", "y"):
+            return self.x if name == "x" else self.y
+        return self._stream(chain, clock)
 
     def keep(self, name: str, stream: xr.DataArray) -> xr.DataArray:
         """Compute a costly lazy array once, in parallel, to read it many times.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -41,6 +42,14 @@ class Evidence:
     """Of lags and times: "s", or "frames"."""
     lag_frames: int
     """The same to the nearest frame."""
+    lag_error: float
+    """Half of a 95% interval of `lag`, given that it is the right peak; infinite unless `found`."""
+    rival: float | None
+    """Another lag that fits nearly as well, if there is one."""
+    searched: tuple[float, float]
+    """The lowest and the highest lag: those asked for, as far as the recordings then overlap."""
+    signs: xr.DataArray
+    """(*cells): 1 where the sides rise together at `lag`, -1 where one falls, otherwise 0."""
     score: xr.DataArray
     """(lag, *cells): the measure's mean over the recording."""
     z: xr.DataArray
@@ -57,11 +66,25 @@ class Evidence:
     """(time, lag): each window's best cell, in that window's standard deviations over shifts."""
     null: xr.DataArray
     """(surrogate,): the largest statistic in each surrogate, to set against `by_lag`."""
+    moments: tuple[Any, ...] = ()
+    """The times that did not count: artefacts of both sides, or one moment that outweighed all."""
+    shortlist: xr.DataArray | None = None
+    """(lag,): a long search's quick score of every lag. `by_lag` then holds those near the best."""
 
     @property
     def found(self) -> bool:
         """Whether the correspondence beats chance at the test's level."""
         return self.p_value is not None and self.p_value <= self.search.level
+
+    @property
+    def sign(self) -> int:
+        """`signs` in the best cell. It is 0 unless `found`, and for a side of several features."""
+        return int(self.signs.to_numpy().flat[self.best_z.fillna(-np.inf).to_numpy().argmax()])
+
+    @property
+    def remark(self) -> str:
+        """A sentence on the `moments`, if nothing else was found; otherwise empty."""
+        return "" if self.found else _described(self.moments, self.unit)
 
     @property
     def significant(self) -> xr.DataArray:
@@ -82,7 +105,12 @@ class Evidence:
         verdict = f"{'found' if self.found else 'not found'}, p = {self.p_value}"
         cells = f"{int(self.significant.sum())} of {self.significant.size} cells significant"
         lag = f"best lag {self.lag:.3g} {self.unit}"
-        return f"<Evidence: {self.untestable or verdict}; {lag}; {cells}>"
+        if self.found:
+            lag = f"best lag {self.lag:.4g} ± {self.lag_error:.2g} {self.unit}"
+            lag += "" if self.rival is None else f", or else {self.rival:.4g}"
+            lag += f"; sign {self.sign:+}" if self.sign else ""
+        remark = f". {self.remark}" if self.remark else ""
+        return f"<Evidence: {self.untestable or verdict}; {lag}; {cells}{remark}>"
 
     def plot(self) -> Figure:
         """Draw the score against lag with its threshold, the score over time, and the cells."""
@@ -124,6 +152,17 @@ class Evidence:
             points = _rounded((edges[1:] + edges[:-1]) / 2, counts)
             charts.append(Chart("Chance", "best score", *points, mark=float(self.by_lag.max())))
         return charts
+
+
+def _described(times: Sequence[Any], unit: str) -> str:
+    if not times:
+        return ""
+    form = "{:.10g} s" if unit == "s" else "frame {:.0f}"
+    words = [form.format(round(t, 2)) if isinstance(t, float) else str(t) for t in times[:3]]
+    when = ", ".join(words) + (" and later" if times[3:] else "")
+    if len(times) == 1:
+        return f"The two share one moment, at {when}, and that alone is no evidence."
+    return f"The two are disturbed together {len(times)} times, at {when}; that is no evidence."
 
 
 class _Standardized(StreamStep):

@@ -97,6 +97,11 @@ class Plan:
         """The columns that are searched."""
         return slice(self.zero - self.max_lag, self.zero + self.max_lag + 1)
 
+    @property
+    def unbroken(self) -> float:
+        """About what share of the frames an average shift leaves clear of the wrap-round."""
+        return max(0.5, 1 - (self.shifts / 4 + self.window / 2) / self.frames)
+
     @functools.cached_property
     def weights(self) -> Array:
         """Of each window's score: 1 for the longest."""

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from corrkit.errors import UsageError
 from corrkit.execution import scheduling
 from corrkit.execution.scheduling import Call
 from corrkit.interfaces.component import Array, State
@@ -18,6 +19,7 @@ from corrkit.stats.plan import Plan
 from corrkit.stats.pooling import pooled, spread_with_floor
 from corrkit.stats.search import Search
 from corrkit.stats.surrogates import reshuffled_rows
+from corrkit.streams.cells import Pairing
 
 Checkpoint = Callable[[str, Call[State]], Call[State]]
 """Wraps a named task so that its result outlives an interrupted run."""
@@ -77,9 +79,19 @@ def best_cell_scores(
     return np.asarray(best * whole)
 
 
+def _alike(cells: Pairing, dim: str) -> Array:
+    """(cells,): the pairs that have the same label on both sides along a dim."""
+    if not {f"{dim}_x", f"{dim}_y"} <= cells.coords.keys():
+        raise UsageError(f"distinct={dim!r} needs labelled cell dims {dim}_x and {dim}_y")
+    same = cells.coords[f"{dim}_x"] == cells.coords[f"{dim}_y"]
+    return np.asarray(same.set_dims(dict(zip(cells.dims, cells.shape, strict=True)))).ravel()
+
+
 def _scan_block(scorer: Scorer, block: _Block, search: Search, x: Any, y: Any) -> State:
     sides = np.asarray(x), np.asarray(y)
     table = scorer.scan(*sides, block.size, block.starts, block.shifts, block.moving)
+    if search.distinct:
+        table[..., _alike(scorer.pairing, search.distinct)] = np.nan
     table, means, known = centred(table[:, ::-1] if block.moving == 0 else table)
     _, firsts = np.unique(block.pieces, return_index=True)
     chance = np.stack([means.sum(axis=(0, 1)), known.any(axis=1).sum(axis=0)])

@@ -27,3 +27,7 @@ class Search(Parameters):
     roving: bool = Field(
         default=False, description="Also look for a source that changes its cell over time."
     )
+    distinct: str | None = Field(
+        default=None,
+        description="A cell dim, such as 'channel': skip pairs with one label in its _x and _y.",
+    )

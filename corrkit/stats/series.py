@@ -14,7 +14,7 @@ from corrkit.execution import scheduling
 from corrkit.execution.scheduling import Call
 from corrkit.interfaces.component import Array
 from corrkit.streams.blocks import joined, segment_rows, segment_starts
-from corrkit.streams.readers import Reader
+from corrkit.streams.readers import Computed, Reader
 
 _PROBES = 8
 _NEAR = 64  # rows: those wanted are read in one piece unless they lie further apart
@@ -27,6 +27,7 @@ class Series:
     reader: Reader
     first: int
     """Where its first row lies on the axis that both sides share."""
+    times: Array
     usable: Array
     """For each row, whether any cell is known there and nothing has ruled it out."""
     marks: Array
@@ -35,11 +36,13 @@ class Series:
     """(rows, few): some of its values, spread over cells and features."""
 
     @classmethod
-    def of(cls, reader: Reader, first: int = 0) -> Series:
-        """Go once through a stream."""
+    def of(cls, reader: Reader, first: int = 0, times: Array | None = None) -> Series:
+        """Go once through a stream; `times` replace those of its clock."""
         calls = [Call(_survey, reader.call(rows)) for rows in reader.blocks]
         usable, marks, probes = map(joined, zip(*scheduling.gather(calls), strict=True))
-        return cls(reader, first, usable, marks, probes)
+        return cls(
+            reader, first, reader.clock.times if times is None else times, usable, marks, probes
+        )
 
     def __len__(self) -> int:
         return len(self.usable)
@@ -59,12 +62,25 @@ class Series:
         usable[max(0, start - self.first) : max(0, stop - self.first)] = False
         return replace(self, usable=usable)
 
+    def overlap(self, other: Series) -> tuple[slice, slice]:
+        """The rows of this side and of the other that lie at the same frames."""
+        start = max(self.first, other.first)
+        stop = max(start, min(self.first + len(self), other.first + len(other)))
+        here, there = (slice(start - side.first, stop - side.first) for side in (self, other))
+        return here, there
+
+    @property
+    def blanked(self) -> Reader:
+        """The reader, with NaN in the rows that may not be used."""
+        if self.usable.all():
+            return self.reader
+        edges = np.flatnonzero(np.diff(~self.usable, prepend=False))
+        return Computed(self.reader.template, self.reader.clock, _blanked, (self.reader, edges))
+
     def seen_from(self, other: Series, flags: Array) -> Array:
         """Flags of this side's rows, at the other side's rows; false where this one has none."""
-        start = self.first - other.first
-        seen = np.zeros(len(other), bool)
-        there = seen[max(0, start) : max(0, start + len(flags))]
-        there[:] = flags[max(0, -start) :][: len(there)]
+        seen, (here, there) = np.zeros(len(other), bool), self.overlap(other)
+        seen[there] = flags[here]
         return seen
 
     @functools.cached_property
@@ -103,6 +119,13 @@ class Series:
         return Call(_taken, places, *map(self.reader.call, spans))
 
 
+def _blanked(reader: Reader, edges: Array, rows: slice) -> xr.DataArray:
+    block = reader.read(rows)
+    values = block.to_numpy().astype(np.result_type(block.dtype, np.float32))
+    values[np.searchsorted(edges, np.arange(rows.start, rows.stop), "right") % 2 == 1] = np.nan
+    return block.copy(deep=False, data=values)
+
+
 def _taken(places: Array, *blocks: Any) -> Array:
     return joined(blocks)[places]
 
@@ -113,4 +136,4 @@ def _survey(block: xr.DataArray) -> tuple[Array, Array, Array]:
     probes = flat[:, np.linspace(0, flat.shape[1] - 1, min(_PROBES, flat.shape[1])).astype(int)]
     usable = np.asarray(np.isfinite(values[:, 0]).all(axis=1))
     usable[~usable] = np.isfinite(values[~usable]).all(axis=2).any(axis=1)
-    return usable, segment_starts(block), probes
+    return usable, segment_starts(block), probes.astype(np.result_type(probes, np.float32))

@@ -2,42 +2,44 @@
 
 from __future__ import annotations
 
-import math
+import contextlib
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from corrkit.errors import InputError
-from corrkit.execution import scheduling
-from corrkit.interfaces.component import Array, validated
+from corrkit.interfaces.component import validated
 from corrkit.interfaces.measure import CorrespondenceMeasure, as_measure
-from corrkit.scoring.scorer import calibration
-from corrkit.stats import surrogates
 from corrkit.stats.evidence import Evidence
-from corrkit.stats.peaks import best_lag, peak_offset
-from corrkit.stats.plan import Plan
-from corrkit.stats.scan import Checkpoint, Scan, scan, scan_reshuffled
+from corrkit.stats.lags import RIVAL
+from corrkit.stats.mending import mended
+from corrkit.stats.nearby import SHORTEST, Nearby, Question
+from corrkit.stats.scan import Checkpoint
 from corrkit.stats.search import Search
 from corrkit.stats.series import Series
-from corrkit.stats.statistics import ALIKE, ENOUGH_PIECES, Test
-from corrkit.streams.alignment import Pair, window_frames
-from corrkit.timebase.durations import Length, frames
+from corrkit.stats.shortlist import Shortlist
+from corrkit.streams.alignment import Pair, widened_streams, window_frames
+from corrkit.streams.arrays import clock_of
+from corrkit.streams.cells import with_distinct_cells
+from corrkit.streams.readers import reader_of
+from corrkit.timebase.durations import Length, frames, seconds
 
-_SENSITIVE = {"name": "hsic", "bandwidth": "recording", "unbiased": True}
-_SHORTEST = 40  # frames
-_FEWEST_INDEPENDENT_SHIFTS = 5
-_PERIODIC, _PERIODIC_WINDOWS = 0.5, 8  # scores that recur so nearly need this many windows
-_SHOULDER = 0.65  # of a peak's height: where its fit ends
-_DRAWS_PER_LEVEL = 3  # distinct surrogates for a level of 1: so 60 for a level of 0.05
-_MOST_LAPS = 64
+_SENSITIVE = {"name": "hsic", "bandwidth": "recording", "scale": 2, "unbiased": True}
+_WINDOWS = 50, 128
+_NEAR = 64, 256  # lags either way that are always scanned, and that are in a long recording
+_AROUND = 24  # lags that are scanned on either side of a shortlisted one
+_CANDIDATES = 4
+_HOPELESS = 0.3  # of the best candidate's quick score
+_SAME_LAG = 2  # frames
 
 
 def significance(
     x: Any,
     y: Any,
     measure: CorrespondenceMeasure | str | None = None,
-    window: Length = 50,
+    window: Length | None = None,
     *,
     rate: float | None = None,
     **search: Any,
@@ -48,7 +50,8 @@ def significance(
     ----------
     x, y, measure, window, rate
         As for `correspond`. The windows tile the recording, and stretch or shrink to fit it.
-        The default measure is unbiased HSIC with each recording's own bandwidth.
+        The default measure is unbiased HSIC with twice each recording's own bandwidth. The
+        default window is an eighth of the recording, but from 50 to 128 frames.
     **search
         The fields of `Search`: ``max_lag``, ``level``, ``surrogates``, ``seed`` and others.
 
@@ -64,8 +67,14 @@ def significance(
     >>> evidence.found, evidence.lag_frames
     (True, 3)
     """
-    chosen = as_measure(_SENSITIVE if measure is None else measure)
-    return search_pair(Pair.of(x, y, rate), chosen, window, validated(Search, search))
+    chosen, settings = (
+        as_measure(_SENSITIVE if measure is None else measure),
+        validated(Search, search),
+    )
+    pair = Pair.of(x, y, rate)
+    window = int(np.clip(len(pair) // 8, *_WINDOWS)) if window is None else window
+    wholes = widened_streams(x, y, pair, frames(settings.max_lag, pair.step))
+    return search_pair(pair, chosen, window, settings, wholes=wholes)
 
 
 def search_pair(
@@ -74,75 +83,117 @@ def search_pair(
     window: Length,
     settings: Search,
     checkpoint: Checkpoint | None = None,
+    wholes: tuple[xr.DataArray, xr.DataArray] | None = None,
 ) -> Evidence:
-    """Run `significance` on an aligned pair; `checkpoint` keeps finished blocks."""
+    """Run `significance` on an aligned pair.
+
+    `checkpoint` keeps finished blocks. `wholes` are the same streams on the same ticks, but also
+    where only one of them was recorded.
+    """
     if taken := {"lag", "window", "surrogate"} & set(pair.cells.dims):
         raise InputError(f"the result needs the name {taken.pop()!r}; rename that cell dim")
     size = window_frames(window, pair.step, chosen)
     pair.require(max(chosen.shortest_window, 4))
-    max_lag = min(frames(settings.max_lag, pair.step), len(pair) - 1)
-    plan = Plan.of(Series.of(pair.x), Series.of(pair.y), size, chosen.shortest_window, max_lag)
-    scorer = scheduling.run(calibration(pair, chosen, plan.window))
-    scanned = scan(scorer, plan, settings, checkpoint)
-    if not scanned.counts[:, plan.lags].any():
-        raise InputError(f"no window of {plan.window} frames is free of missing values")
-    pool = scanned
-    if len(plan.starts) < ENOUGH_PIECES and plan.frames >= _SHORTEST:
-        draws = min(settings.surrogates, math.ceil(_DRAWS_PER_LEVEL / settings.level))
-        shifts = 4 * plan.frames if plan.starts[1:].size else draws * max(2 * max_lag + 1, ALIKE)
-        pool = scan_reshuffled(scorer, plan, settings, min(shifts, _MOST_LAPS * plan.frames))
-    test = Test.of(plan, scanned, pool, pair.cells.shape, settings)
-    return _evidence(pair, plan, scanned, test, settings)
+    given = _sides(pair, wholes)
+    (x, y), stride, moments = mended(*given)
+    asked = seconds(settings.max_lag, pair.step or 1.0) / (pair.step or 1.0) / stride
+    reach = round(frames(settings.max_lag, pair.step) / stride)
+    question = Question(pair, chosen, size, settings, checkpoint, stride, asked, reach)
+    try:
+        evidence = _searched(question, x, y)
+    except InputError:
+        if not moments.size:
+            raise
+        evidence = _searched(replace(question, stride=1.0), *given)
+        why = "nothing is left to test once the artefacts that both sides share are taken out"
+        unknown = evidence.cell_p_values * np.nan
+        evidence = replace(evidence, p_value=None, untestable=why, cell_p_values=unknown)
+    return replace(evidence, moments=(*evidence.moments, *_labels(pair, moments)))
 
 
-def _evidence(pair: Pair, plan: Plan, scanned: Scan, test: Test, search: Search) -> Evidence:
-    lags, max_lag, fixed = plan.lags, plan.max_lag, test.statistics[0]
-    windows = np.maximum(scanned.counts.sum(axis=0), 1e-9)[:, None]
-    by_lag, table = test.curve[lags], fixed.terms[0].table
-    untestable = _why_untestable(plan, table)
-    by_cell = (fixed.terms[0].sums[lags].max(axis=0) - fixed.centre) / fixed.width
-    step = pair.step or 1.0
-    lag_times, best = np.arange(-max_lag, max_lag + 1) * step, best_lag(by_lag)
-    centres = pair.labels(pair.times[plan.starts] + (plan.sizes - 1) / 2 * step)
-    by_time = scanned.best_cell[:, lags] / (scanned.best_cell.std(axis=1, keepdims=True) + 1e-12)
-    label = pair.cells.label
-    return Evidence(
-        p_value=None if untestable else float(f"{test.p_values(by_lag.max()):.3g}"),
-        untestable=untestable,
-        search=search,
-        lag=(best + _centre_of_peak(by_lag, best) - max_lag) * step,
-        unit="s" if pair.step else "frames",
-        lag_frames=best - max_lag,
-        score=label((scanned.sums.sum(axis=0) / windows)[lags] + scanned.chance, lag=lag_times),
-        z=label((table.sum(axis=0) / windows)[lags], lag=lag_times),
-        cell_p_values=label(test.p_values(by_cell) * (np.nan if untestable else 1)),
-        spread=label(test.spread),
-        chance=label(scanned.chance),
-        by_lag=xr.DataArray(by_lag, {"lag": lag_times}),
-        by_time=xr.DataArray(by_time, {"time": centres, "lag": lag_times}),
-        null=xr.DataArray(test.null[: 0 if untestable else None], dims="surrogate"),
+def _labels(pair: Pair, times: Any) -> list[Any]:
+    return list(pair.labels(np.asarray(times, float)))
+
+
+def _sides(pair: Pair, wholes: tuple[xr.DataArray, xr.DataArray] | None) -> tuple[Series, Series]:
+    if wholes is None:
+        return Series.of(pair.x, 0, pair.times), Series.of(pair.y, 0, pair.times)
+    readers = [reader_of(stream, clock_of(stream)) for stream in with_distinct_cells(*wholes)]
+    x, y = (
+        Series.of(r, round((r.clock.start - pair.clock.start) / pair.clock.step)) for r in readers
+    )
+    return x, y
+
+
+def _searched(question: Question, x: Series, y: Series) -> Evidence:
+    """Scan all lags if they are few, and otherwise those around each of a shortlist."""
+    here, _ = x.overlap(y)
+    overlap = here.stop - here.start
+    least = min(SHORTEST, min(len(x), len(y)) // 2)
+    low = max(-question.reach, min(0, y.first - x.first - len(x) + least))
+    high = min(question.reach, max(0, y.first - x.first + len(y) - least))
+    reach = max(-low, high)
+    searched = (
+        max(low - 0.5, -question.limit) * question.step,
+        min(high + 0.5, question.limit) * question.step,
+    )
+    if reach <= np.clip(overlap // 4, *_NEAR):
+        near = Nearby.of(replace(question, reach=reach), x, y, 0)
+        return replace(_robust(near), searched=searched)
+    shortlist = Shortlist.of(x, y, np.arange(low, high + 1))
+    hopeless = 0 if question.search.distinct else _HOPELESS  # a skipped pair may top the list
+    lags = shortlist.candidates(_CANDIDATES, _AROUND, hopeless)
+    if (exact := question.exact_scores(x, y, shortlist.lags)) is not None:
+        # It is far the keener, but for a lag at which the sides overlap only a little.
+        shortlist, quick = Shortlist(shortlist.lags, exact - np.median(exact)), lags[0]
+        lags = shortlist.candidates(_CANDIDATES - 1, _AROUND, _HOPELESS)
+        lags += [quick] * all(abs(lag - quick) > _AROUND / 2 for lag in lags)
+    question = replace(question, reach=_AROUND, ranges=(high - low + 1) / (2 * _AROUND + 1))
+    return replace(
+        _confirmed(question, x, y, lags, (low, high)),
+        searched=searched,
+        shortlist=xr.DataArray(shortlist.scores, {"lag": shortlist.lags * question.step}),
     )
 
 
-def _centre_of_peak(curve: Array, top: int) -> float:
-    """As `peak_offset`, but a broad peak is fitted whole, since its very top is mostly noise."""
-    reach, high = 1, curve >= _SHOULDER * curve[top]
-    while reach < min(top, len(curve) - 1 - top) and (high[top - reach] and high[top + reach]):
-        reach += 1
-    if reach == 1:
-        return peak_offset(curve, top)
-    bend, slope, _ = np.polyfit(
-        np.arange(-reach, reach + 1), curve[top - reach : top + reach + 1], 2
+def _confirmed(
+    question: Question, x: Series, y: Series, lags: list[int], limits: tuple[int, int]
+) -> Evidence:
+    """The evidence around the best of some lags, with the next best as its rival."""
+    tried, failures = [], []
+    for lag in lags:
+        middle = int(np.clip(lag, limits[0] + _AROUND, limits[1] - _AROUND))
+        try:
+            near = Nearby.of(question, x, y, middle)
+        except InputError as error:  # gaps may leave no window at this lag
+            failures.append(error)
+        else:
+            tried.append((near.height, _robust(near)))
+    if not tried:
+        raise failures[0]
+    (height, best), *others = sorted(
+        tried, key=lambda each: (not each[1].found, not each[1].p_value, -each[0])
     )
-    return float(np.clip(-slope / (2 * bend), -1, 1)) if bend < 0 else 0.0
+    for other_height, other in others:
+        apart = abs(other.lag_frames - best.lag_frames) > _AROUND / 2
+        if apart and other.found and other_height >= RIVAL * height:
+            return replace(best, rival=other.lag)
+    return best
 
 
-def _why_untestable(plan: Plan, table: Array) -> str | None:
-    if plan.frames < _SHORTEST:
-        return "the recording is too short to test"
-    memory, recurrence = surrogates.likeness(table)
-    if plan.frames / memory < _FEWEST_INDEPENDENT_SHIFTS:
-        return "the recording is too short to test, for signals that change so slowly"
-    if recurrence > _PERIODIC and len(plan.starts) < _PERIODIC_WINDOWS:
-        return "the recording is too short to test, for signals that repeat so regularly"
-    return None
+def _robust(near: Nearby) -> Evidence:
+    """The evidence of a range, which must stand without its strongest moment."""
+    evidence = near.evidence()
+    with contextlib.suppress(InputError):
+        if evidence.found and (again := near.without_its_moment()):
+            rest, moments = again[0].evidence(), tuple(_labels(near.question.pair, [again[1]]))
+            if not rest.found:
+                verdict = {
+                    k: getattr(rest, k)
+                    for k in ("p_value", "untestable", "cell_p_values", "lag_error", "signs")
+                }
+                return replace(evidence, **verdict, moments=moments)
+            if abs(rest.lag_frames - evidence.lag_frames) > _SAME_LAG:
+                return replace(rest, moments=moments)
+            return replace(evidence, p_value=max(evidence.p_value or 1, rest.p_value or 1))
+    return evidence

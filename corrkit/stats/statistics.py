@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from corrkit.interfaces.component import Array
 from corrkit.stats import surrogates
@@ -16,6 +17,8 @@ from corrkit.stats.search import Search
 ENOUGH_PIECES = 3
 ALIKE = 8  # surrogates fewer shifts apart than this count as one
 _LAG_BLUR = np.array([0.2, 0.6, 0.2], np.float32)  # a true peak spans neighbouring lags
+_COHERENT = 1.1  # true shifts that spread so much wider than surrogates show pieces in step
+_SMALLEST = 1e-12
 _TAIL = 0.2  # the share of surrogates to which the tail is fitted
 _TAIL_DRAWS = 30  # the most that count as independent there, since all are made of one scan
 
@@ -50,22 +53,36 @@ class Statistic:
     width: float
 
     @classmethod
-    def of(cls, own: list[Term], pool: list[Term], lags: slice, offsets: Array) -> Statistic:
+    def of(cls, own: list[Term], pool: list[Term], plan: Plan, offsets: Array) -> Statistic:
         """Set the terms of a scan against surrogates drawn from those of `pool`."""
-        count = lags.stop - lags.start
+        lags, count = plan.lags, 2 * plan.max_lag + 1
         sums = [term.sums for term in own]
         curve = np.sum([each.max(axis=1) for each in sums], axis=0)
         # Without the best shifts, lest a true source widen its own null.
         away = np.abs(np.arange(len(curve)) - lags.start - curve[lags].argmax()) > len(curve) // 16
-        drawn = np.zeros((len(offsets), count))
+        drawn, widest = np.zeros((len(offsets), count)), 1.0
         for term, total in zip(pool, sums, strict=True):
             table = term.table[:, away] if pool is own else term.table
             widen = surrogates.inflation(total[away], table / _root_weight(term))
+            widest = max(widest, widen)
             moved = np.ascontiguousarray(offsets[:, term.pieces])
             drawn += widen * surrogates.best_sums(term.table, term.counts, moved, count)
         null = drawn.max(axis=1)
+        if widest > _COHERENT and away.sum() > count:
+            # Rhythms and regular updates make peaks that recur, and no one piece shows how high.
+            recurring = sliding_window_view(curve[away], count).max(axis=1).mean()
+            recurring /= plan.unbroken
+            unsure = np.sqrt(1 + count / away.sum())
+            null = max(recurring, null.mean()) + unsure * (null - null.mean())
         centre, width = float(null.mean()), float(null.std()) or 1.0
         return cls(own, (curve - centre) / width, (null - centre) / width, centre, width)
+
+    def parts(self, shift: int) -> Array:
+        """(pieces, shifts): what each piece adds, in the cells that are best at one shift."""
+        parts = np.zeros((sum(len(term.pieces) for term in self.terms), len(self.curve)))
+        for term in self.terms:
+            parts[term.pieces] = term.table[..., term.sums[shift].argmax()] / _root_weight(term)
+        return parts
 
 
 def _root_weight(term: Term) -> float:
@@ -84,6 +101,8 @@ class Test:
     """Sorted."""
     distinct: float
     """How many independent draws the null is worth."""
+    ranges: float = 1.0
+    """How many such ranges of lags were searched in all."""
 
     @classmethod
     def of(
@@ -93,9 +112,7 @@ class Test:
         own = _terms(plan, scanned, pool, shape, search)
         pools = own if pool is scanned else _terms(plan, pool, pool, shape, search)
         offsets = surrogates.draw_offsets(pool.counts, search.surrogates, search.seed)
-        statistics = [
-            Statistic.of(*both, plan.lags, offsets) for both in zip(own, pools, strict=True)
-        ]
+        statistics = [Statistic.of(*both, plan, offsets) for both in zip(own, pools, strict=True)]
         null = np.sort(np.max([each.null for each in statistics], axis=0))
         # Surrogates of a single piece overlap one another.
         apart = pool.sums.shape[1] / max(2 * plan.max_lag + 1, ALIKE)
@@ -107,6 +124,19 @@ class Test:
         """(shifts,): the largest of the statistics."""
         return np.asarray(np.max([each.curve for each in self.statistics], axis=0))
 
+    def leading(self, shift: int) -> Statistic:
+        """The statistic that is largest at a shift."""
+        return max(self.statistics, key=lambda each: float(each.curve[shift]))
+
+    @property
+    def whole_null(self) -> Array:
+        """The null of the largest statistic in all ranges, by its quantiles."""
+        if self.ranges == 1:
+            return self.null
+        heights = self.null[0] + np.geomspace(0.1, 1000, 400)
+        wanted = np.linspace(0, 1, len(self.null) + 2)[1:-1]
+        return np.asarray(np.interp(wanted, 1 - self.p_values(heights), heights))
+
     def p_values(self, seen: Array) -> Array:
         """The chance of so high a statistic anywhere in the search.
 
@@ -117,10 +147,18 @@ class Test:
         counted = (1 + matched * self.distinct) / (1 + self.distinct)
         top = self.null[-round(_TAIL * len(self.null)) - 1 :]
         if (scale := float(np.mean(top[1:] - top[0]))) < 1e-3:
-            return np.asarray(counted)
+            return np.asarray(np.minimum(1, self.ranges * counted))
         draws = min(_TAIL * self.distinct, _TAIL_DRAWS)
         fitted = _TAIL * (1 + np.maximum(seen - top[0], 0) / (draws * scale)) ** -draws
-        return np.where(seen > top[0], np.maximum(fitted, matched), counted)
+        each = np.where(seen > top[0], np.maximum(fitted, matched), counted)
+        return np.asarray(np.clip(self.ranges * each, _SMALLEST, 1))
+
+
+def raw_curve(plan: Plan, scanned: Scan, shape: tuple[int, ...], search: Search) -> Array:
+    """(lags,): the statistic that heeds segments, if there is one, with no test."""
+    statistics = _terms(plan, scanned, scanned, shape, search)
+    terms = statistics[-1 if plan.segments[-1] else 0]
+    return np.asarray(np.sum([term.sums[plan.lags].max(axis=1) for term in terms], axis=0))
 
 
 def _spread(pool: Scan, pieces: Array, search: Search) -> Array:

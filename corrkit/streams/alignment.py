@@ -19,12 +19,13 @@ from corrkit.streams.cells import Pairing, with_distinct_cells
 from corrkit.streams.extraction import extracted
 from corrkit.streams.readers import Reader, reader_of
 from corrkit.streams.resampling import Resample
-from corrkit.timebase.clock import GAP, Clock, common_clock
+from corrkit.timebase.clock import GAP, Clock, Extent, common_clock
 from corrkit.timebase.dates import Epoch, to_labels
 from corrkit.timebase.durations import Length, frames
 
 LONGEST_WINDOW = 10_000
 """Frames. Kernel measures hold half the square of this for each cell."""
+_NEGLIGIBLE = 0.1
 
 
 def align(
@@ -103,6 +104,33 @@ def _on_clock(stream: xr.DataArray, clock: Clock) -> xr.DataArray:
     resampled = extracted(ArraySignal(stream), Resample(), clock)
     result = resampled.load() if stream.chunks is None else resampled.to_stream()
     return result.assign_attrs(stream.attrs)
+
+
+def widened_clock(overlap: Clock, own: Extent, reach: int) -> Clock:
+    """The ticks of one side that a search of `reach` frames either way can match with the other.
+
+    They are just the overlap's if they would add too little to it to matter.
+    """
+    margin = reach * overlap.step
+    wider = overlap.between(
+        max(own.start, overlap.start - margin), min(own.stop, overlap.stop + margin)
+    )
+    return wider if min(reach, len(wider) - len(overlap)) > _NEGLIGIBLE * len(overlap) else overlap
+
+
+def widened_streams(
+    x: Any, y: Any, pair: Pair, reach: int
+) -> tuple[xr.DataArray, xr.DataArray] | None:
+    """The streams that made a pair, each on its `widened_clock`; None if that adds nothing."""
+    given = as_stream(x, "x"), as_stream(y, "y")
+    if not reach or not all("time" in stream.coords for stream in given):
+        return None
+    timed = [in_seconds(stream, pair.clock.epoch) for stream in given]
+    overlap = replace(pair.clock, epoch=None)
+    clocks = [widened_clock(overlap, ArraySignal(stream), reach) for stream in timed]
+    if clocks == [overlap, overlap]:
+        return None
+    return _on_clock(timed[0], clocks[0]), _on_clock(timed[1], clocks[1])
 
 
 def window_frames(window: Length, step: float | None, measure: CorrespondenceMeasure) -> int:

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 import xarray as xr
+from pydantic import Field
 
 import corrkit
 from corrkit import Array, Clock, FeatureExtractor, Resample, jit
 
 _REACH = 3  # samples on each side that judge a sample
+_SPAN = 2  # ticks on each side that make most of a frame
+_MISSED = 0.26  # of their samples: one tick's worth may be missing
 _WILD = 8.0  # median deviations
 
 
@@ -52,6 +56,14 @@ class Aspects(FeatureExtractor):
 
     name = "aspects"
 
+    envelope: bool = Field(default=True, description="False leaves the level alone.")
+    skip: tuple[tuple[float, float], ...] = Field(
+        default=(), description="Spans of seconds, in order, whose samples count as missing."
+    )
+    steps: tuple[float, ...] = Field(
+        default=(), description="Times, in order, at which the level or the gain steps."
+    )
+
     def context(self, step: float, sample_step: float) -> tuple[float, float]:
         level = Resample().context(step, sample_step)[0] + (_REACH + 1) * sample_step
         reach = max(level, corrkit.extractor("envelope").context(step, sample_step)[0])
@@ -60,9 +72,30 @@ class Aspects(FeatureExtractor):
     def extract(self, block: xr.DataArray, clock: Clock) -> xr.DataArray:
         flat = block.to_numpy().reshape(len(block), math.prod(block.shape[1:]))
         times, values = (np.require(v, float, ["C", "W"]) for v in (block["time"].data, flat))
+        if self.skip:
+            skipped = np.searchsorted(np.ravel(self.skip), times, "right") % 2 == 1
+            values = np.where(skipped[:, None], np.nan, values)
+            block = block.copy(deep=False, data=values.reshape(block.shape))
         mended = _mended(times, values, (_REACH + 0.5) / block.attrs["rate"])
         level = Resample().extract(block.copy(deep=False, data=mended.reshape(block.shape)), clock)
-        envelope = corrkit.extractor("envelope").extract(block, clock)
-        both = np.stack([level.to_numpy(), envelope.to_numpy()], axis=-2)
-        coords = {**envelope.coords, "aspect": ["level", "envelope"]}
+        aspects = {"level": level}
+        if self.envelope:
+            aspects["envelope"] = corrkit.extractor("envelope").extract(block, clock)
+        both = np.stack([each.to_numpy() for each in aspects.values()], axis=-2)
+        both[self._spoilt(clock)] = np.nan
+        coords: dict[Any, Any] = {k: v for k, v in level.coords.items() if "feature" not in v.dims}
+        coords["aspect"] = list(aspects)
+        if self.steps:  # no later filter may cross one
+            passed = np.searchsorted(self.steps, clock.times - [[clock.step], [0]])
+            coords["segment_start"] = "time", passed[1] > passed[0]
         return xr.DataArray(both, coords, (*level.dims[:-1], "aspect", "feature"))
+
+    def _spoilt(self, clock: Clock) -> Array:
+        """The ticks whose filters span a step, or miss many of their samples."""
+        ends = clock.times + _SPAN * clock.step * np.array([[-1], [1]])
+        before, after = np.searchsorted(self.steps, ends)
+        if not self.skip:
+            return np.asarray(after > before)
+        lost = np.repeat(np.cumsum(np.diff(self.skip, axis=1)), 2)
+        missed = np.diff(np.interp(ends, np.ravel(self.skip), np.r_[0, lost[:-1]]), axis=0)[0]
+        return np.asarray((after > before) | (missed > _MISSED * 2 * _SPAN * clock.step))

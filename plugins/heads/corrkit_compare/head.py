@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, Literal
 
+import numpy as np
 from pydantic import Field
 
 from corrkit import Answer, Chart, Column, Head, Job, Recipe, write_csv
 from corrkit_compare import lags, sides
 from corrkit_compare.pairs import Pairs, name_of
-from corrkit_compare.trials import CellIndex, Trial, most_telling, planned, tried
+from corrkit_compare.trials import CellIndex, Trial, logging_of, most_telling, planned, tried
 
 _LISTED_MATCHES = 32
 _SAME_START = 1.0  # seconds
@@ -39,7 +41,8 @@ class Compare(Head):
 
     def jobs(self, job: Job) -> list[Job]:
         """The trials that this comparison will run."""
-        return [each for each, _ in planned(self._opened(job))]
+        job = self._opened(job)
+        return [each for each, _ in planned(job, logging_of(job))]
 
     def _opened(self, job: Job) -> Job:
         """The job with this head's options moved into the chains, where the result records them."""
@@ -49,14 +52,21 @@ class Compare(Head):
     def answer(self, job: Job) -> Answer:
         from corrkit_compare.plot import draw
 
-        trials = tried(job := self._opened(job))
+        logging = logging_of(job := self._opened(job))
+        trials = tried(job, logging)
         level, tests = job.recipe.search.level, len(trials)
         known = [trial.evidence.p_value for trial in trials if trial.evidence.p_value]
-        p_value = min(1.0, round(tests * min(known), 6)) if known else None
+        p_value = min(1.0, float(f"{tests * min(known):.3g}")) if known else None
         found = p_value is not None and p_value <= level
         pairs, best, lag, period = _reported(trials, found)
         trial, rows = pairs.trial, pairs.rows()
         used, evidence = trial.job, trial.evidence
+        lag = float(np.clip(lag, *evidence.searched))
+        rival = lags.rival(trials, trial, lag) if found else None
+        sign = int(evidence.signs.isel(best)) if found else 0
+        if period and sign < 0:  # a kernel cannot tell a trough from a crest
+            rival = lags.upright(trials, best, lag, period) or rival
+        moments = logging.moments or evidence.moments
 
         over_time = used.keep("the scores", pairs.over_time(best, lag))
         arrays = evidence.to_dataset().drop_vars(["cell_p_values", "significant"])
@@ -70,20 +80,33 @@ class Compare(Head):
             "score": round(float(pairs.scores.isel(best).max()), 4),
             "p_value": p_value,
             "lag_ms": round(1000 * lag, 2) + 0.0,
+            "lag_error_ms": round(1000 * evidence.lag_error, 2)
+            if evidence.found and found
+            else None,
+            "sign": sign or None,
             "found": found,
-            "lag_ambiguous": period is not None,
+            "lag_ambiguous": period is not None or rival is not None,
+            "rival_lag_ms": rival and round(1000 * rival, 2),
+            "ignored_s": [round(time, 3) for time in sorted(moments)[:_LISTED_MATCHES]],
             "period_ms": period and round(1000 * period, 1),
             "best_pair": list(names),
             "matches": _matches(rows),
             "rate_hz": round(used.clock.rate, 6),
-            "max_lag_ms": round(1000 * max(float(t.evidence.by_lag["lag"].max()) for t in trials)),
+            "max_lag_ms": round(
+                1000 * max(abs(end) for t in trials for end in t.evidence.searched)
+            ),
             "trials": tests,
         }
         shifts, heights = (
             v.round(3).tolist() for v in (1000 * evidence.by_lag["lag"].data, evidence.by_lag.data)
         )
         chart = Chart("Evidence against lag", "ms", shifts, heights, mark=1000 * lag)
-        sentence = _sentence(trial, best, values, names) + _shared_time(job)
+        remark = (
+            ""
+            if found
+            else replace(evidence, p_value=p_value, moments=tuple(sorted(moments))).remark
+        )
+        sentence = f"{_sentence(trial, best, values, names)} {remark}".strip() + _shared_time(job)
         return Answer(sentence, values, "compare.png", [chart, *evidence.charts()])
 
 
@@ -140,11 +163,16 @@ def _sentence(trial: Trial, best: CellIndex, values: dict[str, Any], names: tupl
     if not values["found"]:
         reach = _span(values["max_lag_ms"])
         return f"No relation beats chance at lags up to {reach} (p = {p_value:.2g})."
+    if (rival := values["rival_lag_ms"]) is not None:
+        doubt += f" Y may instead be {_span(rival)} {'late' if rival > 0 else 'early'}."
+    if error := values["lag_error_ms"]:
+        timing += f" (± {_span(error)})"
     if trial.at_the_edge:
         doubt += " That lag is the furthest tried; pass a larger --max-lag."
     pair = "" if (x, y) == ("X", "Y") else f" The best pair is {x} with {y}."
     facts = f"score {values['score']:.2f}, p = {p_value:.2g}"
-    return f"X and Y are related ({facts}), with {timing}.{pair}{doubt}"
+    how = {1: " and rise together", -1: " inversely", None: ""}[values["sign"]]
+    return f"X and Y are related{how} ({facts}), with {timing}.{pair}{doubt}"
 
 
 def _shared_time(job: Job) -> str:

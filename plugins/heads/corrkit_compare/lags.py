@@ -17,6 +17,7 @@ _REFINING_SAMPLES = 1 << 21
 _REPEATS = 0.45  # the autocorrelation, a period later, of a signal that counts as periodic
 _FEWEST_CYCLES = 4
 _IN_TUNE = 0.1  # how far two periods may be from a whole ratio
+_APART = 1.5  # frames, or error bars: nearer lags are the same one
 _AS_GOOD = 0.8  # of the best score
 
 
@@ -29,24 +30,27 @@ def refined(trial: Trial, best: CellIndex, lag: float) -> float:
     from scipy.optimize import minimize_scalar
 
     job, recipe, step = trial.job, trial.job.recipe, trial.job.clock.step
-    chains, streams = (recipe.x, recipe.y), (job.x, job.y)
+    chains, streams = (recipe.x, recipe.y), trial.streams
     rates = [0 if sort_of(job, chain) == "video" else job.open(chain).rate for chain in chains]
     side = int(rates[1] >= rates[0])
-    if rates[side] * step < 1.5 or abs(lag) >= float(trial.evidence.by_lag["lag"].max()):
+    if rates[side] * step < 1.5 or trial.at_the_edge:
         return lag
-    count = min(len(job.clock), _REFINING_FRAMES, int(_REFINING_SAMPLES / (rates[side] * step)))
-    count = max(count, min(len(job.clock), 200))
+    whole = job.clock.between(*streams[0]["time"].to_numpy()[[0, -1]])
+    count = min(len(whole), _REFINING_FRAMES, int(_REFINING_SAMPLES / (rates[side] * step)))
+    count = max(count, min(len(whole), 200))
     agreement = trial.evidence.by_time.sel(lag=lag, method="nearest")
-    windows = max(1, len(agreement) * count // len(job.clock))
+    windows = max(1, len(agreement) * count // len(whole))
     first = np.convolve(agreement, np.ones(windows), "valid").argmax() / len(agreement)
-    start = min(int(first * len(job.clock)), len(job.clock) - count)
-    clock = job.clock[start : start + count]
+    start = min(int(first * len(whole)), len(whole) - count)
+    clock = whole[start : start + count]
     still = _cell(streams[1 - side][start : start + count], best).to_numpy()
     place = [best[dim] for dim in streams[side].dims[1:-1]]
     window = min(count // 2, corrkit.frames(recipe.window, step))
 
     def cost(candidate: float) -> float:
-        moved = replace(clock, origin=clock.origin + (candidate if side else -candidate))
+        moved = replace(
+            clock, origin=clock.origin + (candidate if side else trial.shift - candidate)
+        )
         stream = corrkit.extract(job.open(chains[side]), *chains[side].steps, clock=moved)
         cell = stream.isel(dict(zip(stream.dims[1:-1], place, strict=True))).to_numpy()
         x, y = (still, cell) if side else (cell, still)
@@ -59,7 +63,7 @@ def refined(trial: Trial, best: CellIndex, lag: float) -> float:
 
 
 def _centred(trial: Trial, place: CellIndex) -> list[Array]:
-    samples = (corrkit.sample_of(_cell(stream, place)) for stream in (trial.job.x, trial.job.y))
+    samples = (corrkit.sample_of(_cell(stream, place)) for stream in trial.streams)
     return [(sample - sample.mean("time")).fillna(0).to_numpy() for sample in samples]
 
 
@@ -109,8 +113,44 @@ def nearest_peak(trial: Trial, place: CellIndex) -> float:
     x, y = _centred(trial, place)
 
     def rank(top: int) -> tuple[bool, float]:
-        alike = x.shape == y.shape and (x * np.roll(y, len(lags) // 2 - top, axis=0)).sum() > 0
+        alike = (
+            x.shape == y.shape
+            and (
+                x * np.roll(y, round((trial.shift - lags[top]) / trial.job.clock.step), axis=0)
+            ).sum()
+            > 0
+        )
         return not alike, abs(lags[top])
 
     top = int(min(tops, key=rank))
     return float(lags[top] + corrkit.peak_offset(scores, top) * trial.job.clock.step)
+
+
+def rival(trials: list[Trial], reported: Trial, lag: float) -> float | None:
+    """Another lag that fits nearly as well, in the reported trial or in another as strong."""
+    level, own = reported.evidence.search.level / len(trials), reported.evidence
+    others = [(own.lag, reported), (own.rival, reported)] + [
+        (trial.evidence.lag, trial)
+        for trial in trials
+        if (trial.evidence.p_value or 1) <= level and trial.strength >= _AS_GOOD * reported.strength
+    ]
+    for other, trial in others:
+        blur = max(trial.job.clock.step, reported.job.clock.step, trial.evidence.lag_error)
+        if other is not None and abs(other - lag) > _APART * blur:
+            return other
+    return None
+
+
+def upright(trials: list[Trial], best: CellIndex, lag: float, period: float) -> float | None:
+    """Within half a period of an inverse match, the lag at which two rhythms best rise together."""
+    plain = next(trial for trial in trials if not trial.whitened)
+    x, y = _centred(plain, best | {dim: 0 for dim in ASPECTS if dim in best})
+    step, (low, high) = plain.job.clock.step, plain.evidence.searched
+    ends = max(low, lag - period / 2), min(high, lag + period / 2)
+    shifts = np.arange(*(round((end - plain.shift) / step) for end in ends))
+    if x.shape != y.shape or len(shifts) < 3:
+        return None
+    likeness = np.array([(x * np.roll(y, -shift, axis=0)).sum() for shift in shifts])
+    top = int(likeness.argmax())
+    other = plain.shift + (shifts[top] + corrkit.peak_offset(likeness, top)) * step
+    return float(other) if likeness[top] > 0 and abs(other - lag) > _APART * step else None

@@ -57,7 +57,8 @@ class Pairs:
         place |= {dim: int(index.isel(place)) for dim, index in self.at.items()}
         top = place.pop("lag")
         curve = evidence.z.isel(place)
-        return place, float(curve["lag"][top]) + corrkit.peak_offset(curve.to_numpy(), top) * step
+        lag = float(curve["lag"][top]) + corrkit.peak_offset(curve.to_numpy(), top) * step
+        return place, lag
 
     def rows(self) -> list[dict[str, Any]]:
         """A row for each pair, the best first."""
@@ -74,10 +75,13 @@ class Pairs:
         job, step = self.trial.job, self.trial.job.clock.step
         aspects = {dim: at for dim, at in best.items() if dim in ASPECTS}
         x, y, full = (
-            v.isel(aspects, missing_dims="ignore", drop=True) for v in (job.x, job.y, self.full)
+            v.isel(aspects, missing_dims="ignore", drop=True)
+            for v in (*self.trial.streams, self.full)
         )
         window = _window(job, len(x))
-        scores = corrkit.window_scores(x, y, job.recipe.measure, window, round(lag / step))
+        scores = corrkit.window_scores(
+            x, y, job.recipe.measure, window, round((lag - self.trial.shift) / step)
+        )
         return (scores / full.astype(scores.dtype)).transpose(*scores.dims)
 
 
@@ -91,8 +95,10 @@ def _scaled(job: Job) -> bool:
 
 def _full_scores(trial: Trial) -> xr.DataArray:
     job, full = trial.job, xr.DataArray(1.0)
-    for stream in (job.x, job.y) if _scaled(job) else ():
-        sample = corrkit.sample_of(stream)
+    for stream in trial.streams if _scaled(job) else ():
+        # Its frames are closed up, since gaps may leave no window of the usual length.
+        sample = corrkit.sample_of(stream).dropna("time", how="all")
+        sample = sample.drop_vars([k for k, v in sample.coords.items() if "time" in v.dims])
         own = corrkit.correspond(sample, sample, job.recipe.measure, _window(job, len(sample)))
         own = own.sum("time") / own.count("time").clip(1)
         full = full * own.where(own > 1e-9) ** 0.5

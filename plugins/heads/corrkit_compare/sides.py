@@ -62,9 +62,16 @@ def opened(job: Job, x_own: Options, y_own: Options, both: Options, together: bo
     """The job with both modalities named and set; `together` starts both at 0."""
     x = _configured(job, job.recipe.x, "X", x_own, both)
     y = _configured(job, job.recipe.y, "Y", y_own, both)
-    if (x.source or job.source) == (y.source or job.source):
+    search = job.recipe.search
+    if len({job.depends_on(chain.source or job.source) for chain in (x, y)}) == 1:
         x, y = _parted(job, x, y)
-    if x == y:
+        if all(getattr(chain.modality, "columns", None) for chain in (x, y)):
+            names = [set(_channels(job.open(chain))) for chain in (x, y)]
+            if len(names[0] | names[1]) == 1 and x.steps == y.steps:
+                raise InputError("X and Y are the same column of the same file")
+            if names[0] & names[1] and x.steps == y.steps:
+                search = search.model_copy(update={"distinct": "channel"})
+    if x == y and not search.distinct:
         raise InputError("there is no Y to compare it with; give that as the setting y.source")
     if together:
         x, y = (
@@ -72,7 +79,7 @@ def opened(job: Job, x_own: Options, y_own: Options, both: Options, together: bo
             for c in (x, y)
         )
     _check_times(job.open(x), job.open(y))
-    return job.changed(x=x, y=y)
+    return job.changed(x=x, y=y, search=search)
 
 
 def sort_of(job: Job, chain: Chain) -> Sort:

@@ -17,6 +17,7 @@ import xarray as xr
 
 import corrkit
 from corrkit import Chain, Evidence, InputError, Job
+from corrkit_compare.recording import Logging
 from corrkit_compare.sides import Sort, sort_of
 
 CellIndex = dict[Any, int]
@@ -32,13 +33,13 @@ _MOST_FRAMES = 20_000  # for rates above the next
 _ALWAYS_TRIED = 64.0  # hertz
 _TOP_RATES = {"video": 32.0, "sound": 100.0, "sensor": math.inf}
 _WINDOWS = 8, 256  # frames
-_USUAL_REACH, _LONGEST_REACH = 64, 256  # frames of lag
+_USUAL_REACH = 64  # frames of lag
 _UNBOUNDED = 1000 * 3600  # seconds
 _MOST_PAIRS = 10_000
 _SHARPER, _WHITENED = 0.6, 0.5  # shares of the best evidence at which such a trial is preferred
 
 
-def _steps(sort: Sort, other: Sort, whitened: bool, frames: int) -> list[Any]:
+def _steps(sort: Sort, other: Sort, whitened: bool, frames: int, logging: Logging) -> list[Any]:
     if sort == "video":
         size = 6 if other == "video" else 3
         return [
@@ -47,7 +48,11 @@ def _steps(sort: Sort, other: Sort, whitened: bool, frames: int) -> list[Any]:
             {"name": "cells", "size": size},
             {"name": "standardize", "per": "cell", "floor": 1},
         ]
-    first = [{"name": "mel", "bands": 16}, "decibels"] if sort == "sound" else ["aspects"]
+    first = (
+        [{"name": "mel", "bands": 16}, "decibels"]
+        if sort == "sound"
+        else [{"name": "aspects", **logging.aspects}]
+    )
     flatten = (
         {"name": "whiten", "reach": int(np.clip(frames // 8, 4, 64))}
         if whitened
@@ -56,11 +61,11 @@ def _steps(sort: Sort, other: Sort, whitened: bool, frames: int) -> list[Any]:
     return [*first, {"name": "robust", "limit": 8}, flatten, {"name": "robust", "per_cell": True}]
 
 
-def _rates(job: Job, sorts: list[Sort], length: float) -> list[float]:
+def _rates(job: Job, sorts: list[Sort], length: float, highest: float) -> list[float]:
     recipe = job.recipe
     if recipe.rate or recipe.max_rate:
         return [job.clock.rate]
-    rate = min(job.open(recipe.x).rate, job.open(recipe.y).rate)
+    rate = min(job.open(recipe.x).rate, job.open(recipe.y).rate, highest)
     top = min(*(_TOP_RATES[sort] for sort in sorts), max(_ALWAYS_TRIED, _MOST_FRAMES / length))
     rates = [rate / max(1, math.ceil(rate / top - 1e-3)) / _COARSER**k for k in range(_MOST_SCALES)]
     rates = rates[:1] + [rate for rate in rates[1:] if rate * length >= _FEWEST_FRAMES]
@@ -88,7 +93,13 @@ def _as_sync_does(job: Job, sorts: list[Sort], bound: float) -> Job:
     return job.changed(x=x, y=y, search=model.search.model_copy(update=own), **scoring)
 
 
-def planned(job: Job) -> list[tuple[Job, bool]]:
+def logging_of(job: Job) -> Logging:
+    """What was done to both sides alike, if they are sensors whose steps are left to the trials."""
+    plain = all(not c.steps and sort_of(job, c) == "sensor" for c in (job.recipe.x, job.recipe.y))
+    return Logging.of(job) if plain else Logging()
+
+
+def planned(job: Job, logging: Logging) -> list[tuple[Job, bool]]:
     """The jobs to try, the sharpest first, and whether each whitens. What the recipe sets holds."""
     recipe = job.recipe
     chains = recipe.x, recipe.y
@@ -100,17 +111,15 @@ def planned(job: Job) -> list[tuple[Job, bool]]:
     if set(sorts) == {"video", "sound"} and not any(chain.steps for chain in chains):
         return [(_as_sync_does(job, sorts, bound), False)]
     whitens = any(not c.steps and sort != "video" for c, sort in zip(chains, sorts, strict=True))
-    rates, jobs = _rates(job, sorts, length), []
+    rates, jobs = _rates(job, sorts, length, logging.top_rate), []
     for rate in rates:
         for whitened in (True, False) if whitens else (False,):
             frames = int(length * rate)
-            reach = min(_USUAL_REACH, frames // 8)
-            if bound < _UNBOUNDED:
-                reach = math.ceil(bound * rate - 1e-6)
-                reach = reach if rate == rates[-1] else min(reach, _LONGEST_REACH, frames // 4)
+            reach = f"{bound:.9f}s" if bound < _UNBOUNDED else min(_USUAL_REACH, frames // 8)
             x, y = (
                 Chain(
-                    **dict(chain) | {"steps": chain.steps or _steps(sort, other, whitened, frames)}
+                    **dict(chain)
+                    | {"steps": chain.steps or _steps(sort, other, whitened, frames, logging)}
                 )
                 for chain, sort, other in zip(chains, sorts, sorts[::-1], strict=True)
             )
@@ -165,10 +174,27 @@ class Trial:
             )
         return cls(job, whitened, job.evidence())
 
+    @functools.cached_property
+    def streams(self) -> tuple[xr.DataArray, xr.DataArray]:
+        """X and Y on X's times, with Y moved to the best lag if a long search found that."""
+        x, y = self.job.searched("x"), self.job.searched("y")
+        return corrkit.align(x, y.assign_coords(time=y["time"] - self.shift))
+
+    @property
+    def shift(self) -> float:
+        """The seconds by which `streams` moves Y."""
+        far = self.evidence.shortlist is not None
+        return far * self.evidence.lag_frames * self.job.clock.step
+
     @property
     def strength(self) -> float:
         """How far the best pair and lag stand above the best that chance gives."""
         return float(self.evidence.by_lag.max())
+
+    @property
+    def height(self) -> float:
+        """How far they stand above the other lags, however regularly such peaks recur."""
+        return float(self.evidence.best_z.max())
 
     @property
     def merit(self) -> xr.DataArray:
@@ -191,13 +217,14 @@ class Trial:
     @property
     def at_the_edge(self) -> bool:
         """Whether the best lag is the furthest that was tried."""
-        return 0 < self.evidence.by_lag.size // 2 == abs(self.evidence.lag_frames)
+        lags, step = self.evidence.searched, self.job.clock.step
+        return lags[1] >= step and min(abs(self.evidence.lag - end) for end in lags) < step / 4
 
 
-def tried(job: Job) -> list[Trial]:
+def tried(job: Job, logging: Logging) -> list[Trial]:
     """Every trial that the data allow: gaps may leave no whole window at some scales."""
     trials, failures = [], []
-    for each, whitened in planned(job):
+    for each, whitened in planned(job, logging):
         try:
             trials.append(Trial.of(each, whitened))
         except InputError as error:
@@ -210,12 +237,14 @@ def tried(job: Job) -> list[Trial]:
 def most_telling(trials: list[Trial]) -> Trial:
     """Of the significant trials that are not far behind the strongest, the sharpest."""
     top = max(trials, key=lambda trial: trial.strength)
-    for trial in trials:
+    found = [
+        t for t in trials if (t.evidence.p_value or 1) * len(trials) <= t.evidence.search.level
+    ]
+    for trial in found:
         evidence, rate = trial.evidence, trial.job.recipe.rate
-        peer = max(other.strength for other in trials if other.job.recipe.rate == rate)
-        strong = trial.strength >= max(_SHARPER * top.strength, _WHITENED * peer)
-        found = (evidence.p_value or 1) * len(trials) <= evidence.search.level
-        covers = abs(top.evidence.lag) < float(evidence.by_lag["lag"].max())
-        if strong and found and covers and not trial.at_the_edge:
+        peer = max(other.height for other in found if other.job.recipe.rate == rate)
+        strong = trial.height >= max(_SHARPER * top.height, _WHITENED * peer)
+        covers = evidence.searched[0] <= top.evidence.lag <= evidence.searched[1]
+        if strong and covers and not trial.at_the_edge:
             return trial
     return top

@@ -1,0 +1,47 @@
+"""How two sensors were recorded: what a logger or a filter did to both, before any trial's own."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+import corrkit
+from corrkit import Job
+
+_UNEVEN = 0.3  # of their mean: updates whose intervals spread more are averaged in pairs
+
+
+@dataclass(frozen=True)
+class Logging:
+    """What the trials must leave out, since their filters would smear it beyond recognition."""
+
+    aspects: dict[str, Any] = field(default_factory=dict)
+    """Parameters of the extractor ``aspects``."""
+    top_rate: float = math.inf
+    """Of the updates, if both sides only hold or interpolate their values between those."""
+
+    @classmethod
+    def of(cls, job: Job) -> Logging:
+        """Look at the samples of both sides."""
+        clock = job.changed(rate=None, max_rate=None).clock
+        signals = job.open(job.recipe.x), job.open(job.recipe.y)
+        found = corrkit.shared_artefacts(*(corrkit.extract(s, clock=clock) for s in signals))
+        aspects: dict[str, Any] = {}
+        if found.spoilt.any():
+            aspects["skip"] = (clock.start + (found.spans - 0.5) * clock.step).tolist()
+            spans = found.spans[np.isin(found.spans[:, 1], np.flatnonzero(found.steps))]
+            aspects["steps"] = (clock.start + (spans.mean(axis=1) - 0.5) * clock.step).tolist()
+        if found.updates is None:
+            return cls(aspects)
+        apart = np.diff(found.updates)
+        even = apart.std() < _UNEVEN * apart.mean()
+        rate = clock.rate / float(np.median(apart) if even else 2 * apart.mean())
+        return cls(aspects | {"envelope": False}, rate)
+
+    @property
+    def moments(self) -> tuple[float, ...]:
+        """The middle of each span that is left out."""
+        return tuple((start + stop) / 2 for start, stop in self.aspects.get("skip", ()))
