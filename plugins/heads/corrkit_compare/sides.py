@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from datetime import UTC, datetime
 from typing import Any, Literal
 
@@ -63,7 +64,7 @@ def opened(job: Job, x_own: Options, y_own: Options, both: Options, together: bo
     x = _configured(job, job.recipe.x, "X", x_own, both)
     y = _configured(job, job.recipe.y, "Y", y_own, both)
     search = job.recipe.search
-    if len({job.depends_on(chain.source or job.source) for chain in (x, y)}) == 1:
+    if len({os.path.realpath(chain.source or job.source) for chain in (x, y)}) == 1:
         x, y = _parted(job, x, y)
         if all(getattr(chain.modality, "columns", None) for chain in (x, y)):
             names = [set(_channels(job.open(chain))) for chain in (x, y)]
