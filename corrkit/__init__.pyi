@@ -38,6 +38,7 @@ from .interfaces.modality import modality_for as modality_for
 from .io.files import claim_files as claim_files
 from .io.files import replacing as replacing
 from .io.live import LiveSource as LiveSource
+from .io.reading import read_csv as read_csv
 from .io.secrets import redacted as redacted
 from .io.sources import is_url as is_url
 from .io.sources import locate as locate
