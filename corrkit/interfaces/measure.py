@@ -77,12 +77,22 @@ class CorrespondenceMeasure(Component):
 
     Only `score` is required. The other methods are built on it, and a fast measure overrides
     them with equal results. In them x and y have the same float dtype, and the same number of
-    cells unless one has a single cell. Only `calibrate` meets NaN: the core fills it in, and
-    blanks the windows that held it.
+    cells unless one has a single cell. Only `calibrate` and `summary` meet NaN: the core fills it
+    in, and blanks the windows that held it.
     """
 
     kind: ClassVar[Kind] = "measure"
     shortest_window: ClassVar[int] = 2
+    longest_window: ClassVar[float] = 10_000
+    """Frames. Kernel measures hold half the square of this for each cell."""
+    signed: ClassVar[bool] = False
+    """Whether a score far below chance is a relation too. It is then tested on both sides."""
+    directed: ClassVar[bool] = False
+    """Whether the score tells x leading from y leading.
+
+    No surrogate then runs backwards, and only lags with y late are searched; none, if the measure
+    is also signed, since a lag would change its sign.
+    """
 
     @abstractmethod
     def score(self, x: Array, y: Array) -> float:
@@ -121,6 +131,19 @@ class CorrespondenceMeasure(Component):
     def for_window(self, window: int) -> Self:
         """This measure, told before it is calibrated how many frames its windows will hold."""
         return self
+
+    @property
+    def needs_rate(self) -> bool:
+        """Whether the measure counts on evenly spaced frames, and so on `for_rate`."""
+        return type(self).for_rate is not CorrespondenceMeasure.for_rate
+
+    def for_rate(self, rate: float | None) -> Self:
+        """This measure, told its frames a second, or None if the streams have no times."""
+        return self
+
+    def spread_out(self) -> tuple[str, dict[float, Self]] | None:
+        """A dim that `correspond` adds, such as frequency, and the measure for each label."""
+        return None
 
     def for_cells(self, cells: slice) -> Self:
         """This measure with the calibration of some cells only."""
@@ -196,6 +219,31 @@ class CorrespondenceMeasure(Component):
             repeated = np.broadcast_to(still, (shifts, *still.shape))
             rows.append(self._in_batches(*((repeated, moved) if moving else (moved, repeated))))
         return np.stack(rows)
+
+    def summary(self, x: Array, y: Array) -> Array:
+        """Sum up a block, for a measure that can score a whole recording in one pass.
+
+        Such a measure also has `merged` and `from_summary`.
+
+        Parameters
+        ----------
+        x, y : ndarray
+            ``(time, cells, feature)``. Frames that hold NaN must be left out.
+
+        Returns
+        -------
+        ndarray
+            ``(numbers, cells)``, of which the first is the count of frames.
+        """
+        raise NotImplementedError
+
+    def merged(self, first: Array, second: Array) -> Array:
+        """The `summary` of two blocks together."""
+        raise NotImplementedError
+
+    def from_summary(self, summary: Array) -> Array:
+        """The scores (cells,) of the frames in a `summary`."""
+        raise NotImplementedError
 
     def contributions(self, x: Array, y: Array) -> Array:
         """Share out one window's score among its frames; equally, by default.

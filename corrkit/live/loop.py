@@ -208,7 +208,9 @@ class ScoringLoop:
         """Start a new tracker, whose first full window ends at this tick."""
         assert self.calibration is not None
         states = self.calibration.measure
-        self._tracker = Tracker(self.recipe.measure, self.window, calibration=states)
+        self._tracker = Tracker(
+            self.recipe.measure, self.window, self.clock.rate, calibration=states
+        )
         self._first_row, self._next, self._recent = tick, tick + 1 - self.window, None
 
     def _next_vote(self, tick: int) -> int:
@@ -226,7 +228,7 @@ class ScoringLoop:
         assert self.calibration is not None
         self._voted, start, (x, y) = stop, stop - self.window, self._sides
         if np.ptp(np.searchsorted(self._sampled, (start, stop))):
-            measure = self.recipe.measure.for_window(self.window)
+            measure = self.recipe.measure.for_rate(self.clock.rate).for_window(self.window)
             self._lags.add(
                 [measure.with_state(state) for state in self.calibration.measure] or [measure],
                 x.read(start, stop),

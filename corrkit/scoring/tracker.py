@@ -92,7 +92,8 @@ class Tracker:
             raise UsageError(f"the rate must be a positive number of frames a second, not {rate}")
         step = 1 / rate if rate else None
         self.window = window_frames(window, step, measure)
-        self.measure = measure.for_window(self.window)
+        self.rate = rate
+        self.measure = measure.for_rate(rate).for_window(self.window)
         self.calibration = list(calibration)
         """The measure's state for each group of cells; empty until the warm-up is over."""
         self._learns = measure.needs_calibration and not calibration
@@ -154,6 +155,7 @@ class Tracker:
             "state": self.measure.state,
             "calibration": self.calibration,
             "window": self.window,
+            "rate": self.rate,
             "warmup": self._warmup,
             "first": self._first,
             "frames": self._ring[latest % len(self._ring)] if self._count else [],
@@ -166,7 +168,11 @@ class Tracker:
         measure = build(interface, saved["measure"])
         measure = measure.with_state(saved["state"]) if saved["state"] else measure
         tracker = cls(
-            measure, saved["window"], warmup=saved["warmup"], calibration=saved["calibration"]
+            measure,
+            saved["window"],
+            saved.get("rate"),
+            saved["warmup"],
+            calibration=saved["calibration"],
         )
         if saved["first"]:
             tracker._prepare(*saved["first"])

@@ -12,6 +12,7 @@ import xarray as xr
 from corrkit.execution import scheduling
 from corrkit.interfaces.measure import CorrespondenceMeasure, as_measure
 from corrkit.scoring.scorer import Scorer, calibration, label_scores, scores_template
+from corrkit.scoring.whole import streams_whole, whole_scores
 from corrkit.streams.alignment import Pair, window_frames
 from corrkit.streams.blocks import SEGMENT_START, segment_starts
 from corrkit.streams.cells import Pairing
@@ -27,7 +28,7 @@ def correspond(
     x: Any,
     y: Any,
     measure: CorrespondenceMeasure | str = "trace",
-    window: Length = 25,
+    window: Length | None = 25,
     *,
     rate: float | None = None,
 ) -> xr.DataArray:
@@ -41,7 +42,8 @@ def correspond(
     measure : CorrespondenceMeasure or str
         What scores a window; see `measure`.
     window : int, str or timedelta
-        A number of frames, or a duration such as ``"2s"`` or ``"30d"``.
+        A number of frames, or a duration such as ``"2s"`` or ``"30d"``. None scores the whole
+        recording at once; ``"pearson"`` does so in one pass, and leaves out missing frames.
     rate : float, optional
         Frames per second of plain arrays, whose times are otherwise row numbers. Streams are
         resampled to it.
@@ -51,7 +53,7 @@ def correspond(
     DataArray
         ``(time, *cells)``: a row for each full window, labelled at its centre, by date if the
         inputs are dated. It is dask-backed if an input is. A window is NaN if it holds a NaN or
-        reaches into another segment.
+        reaches into another segment. With no window it is ``(*cells)``, in memory.
 
     Examples
     --------
@@ -59,8 +61,16 @@ def correspond(
     >>> correspond(x, np.stack([x**2, x[::-1]], axis=1), "trace", window=25).shape
     (76, 2)
     """
-    pair = Pair.of(x, y, rate, even=is_duration(window))
-    return _scores(pair, as_measure(measure), window, pair.lazy)
+    chosen = as_measure(measure)
+    pair = Pair.of(
+        x, y, rate, even=chosen.needs_rate or (window is not None and is_duration(window))
+    )
+    if window is not None:
+        return _scores(pair, chosen, window, pair.lazy)
+    pair.require(chosen.shortest_window)
+    if streams_whole(chosen):
+        return _named(whole_scores(pair, chosen, chosen.shortest_window), chosen, len(pair))
+    return _scores(pair, chosen, len(pair), lazy=False).isel(time=0, drop=True)
 
 
 def window_scores(
@@ -86,7 +96,16 @@ def window_scores(
 def _scores(pair: Pair, measure: CorrespondenceMeasure, window: Length, lazy: bool) -> xr.DataArray:
     size = window_frames(window, pair.step, measure)
     pair.require(size)
+    if spread := measure.spread_out():
+        dim, measures = spread
+        each = [_scores(pair, one, size, lazy) for one in measures.values()]
+        joined = xr.concat(each, dim, coords="minimal", compat="override")
+        return joined.assign_coords({dim: list(measures)}).transpose(..., dim)
     times, tiles = pair.labels(window_centres(pair.times, size)), _tiles(pair, measure, size)
+    if tiles and size == len(pair) and streams_whole(measure):  # tiles would each read it all
+        cut = (pair.x.segment_starts() | pair.y.segment_starts())[1:].any()
+        whole = whole_scores(pair, measure, size + int(cut)).expand_dims(time=times)
+        return _named(whole.chunk() if lazy else whole, measure, size)
     parts = (
         [
             pair.part(dict(zip(tiles, tile, strict=True)))
@@ -106,7 +125,11 @@ def _scores(pair: Pair, measure: CorrespondenceMeasure, window: Length, lazy: bo
     for dim, runs in reversed(tiles.items()):
         groups = (scores[some] for some in scheduling.blocks(len(scores), len(runs)))
         scores = [xr.concat(group, dim, coords="minimal", compat="override") for group in groups]
-    return scores[0].rename("score").assign_attrs(measure=measure.describe()["name"], window=size)
+    return _named(scores[0], measure, size)
+
+
+def _named(scores: xr.DataArray, measure: CorrespondenceMeasure, window: int) -> xr.DataArray:
+    return scores.rename("score").assign_attrs(measure=measure.describe()["name"], window=window)
 
 
 def _tiles(pair: Pair, measure: CorrespondenceMeasure, window: int) -> dict[Any, list[slice]]:
