@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from typing import ClassVar, Self
+from typing import ClassVar
 
 import numpy as np
 
-from corrkit.errors import UsageError
 from corrkit.interfaces.component import Array
 from corrkit.interfaces.measure import CorrespondenceMeasure, Side, batches, windows_of
 from corrkit.kernels.measures import cells_of
@@ -39,14 +38,6 @@ class FactoredMeasure(CorrespondenceMeasure):
         """Score factors (ones, rows, frames) against all of `side`'s: (ones, windows, cells)."""
         many = self.factor(windows, side)
         return np.stack([self.compare(one, many) for one in ones])
-
-    def for_window(self, window: int) -> Self:
-        if window > self.longest_window:
-            raise UsageError(
-                f"{self.describe()['name']} takes windows of at most {self.longest_window} frames, "
-                f"and these hold {window}; shorten the window or lower the rate"
-            )
-        return self
 
     def score_batch(self, x: Array, y: Array) -> Array:
         sides, cells = (x, y), max(x.shape[2], y.shape[2])

@@ -23,8 +23,6 @@ from corrkit.timebase.clock import GAP, Clock, Extent, common_clock
 from corrkit.timebase.dates import Epoch, to_labels
 from corrkit.timebase.durations import Length, frames
 
-LONGEST_WINDOW = 10_000
-"""Frames. Kernel measures hold half the square of this for each cell."""
 _NEGLIGIBLE = 0.1
 
 
@@ -136,11 +134,9 @@ def widened_streams(
 def window_frames(window: Length, step: float | None, measure: CorrespondenceMeasure) -> int:
     """A window in frames, checked against what the measure can take."""
     size = frames(window, step)
-    if not measure.shortest_window <= size <= LONGEST_WINDOW:
-        raise UsageError(
-            f"the window must hold from {measure.shortest_window} to {LONGEST_WINDOW} frames, "
-            f"and {window!r} holds {size}"
-        )
+    if not (least := measure.shortest_window) <= size <= (most := measure.longest_window):
+        allowed = f"at least {least}" if size < least else f"at most {most}"
+        raise UsageError(f"the window must hold {allowed} frames, and {window!r} holds {size}")
     return size
 
 

@@ -32,7 +32,7 @@ def _joined(tiles: Array, lanes: int) -> Array:
 class LinearMeasure(SpectralMeasure):
     """A sum over the linear canonical correlations of two windows."""
 
-    longest_window: ClassVar[float] = np.inf
+    longest_window: ClassVar[float] = 10_000
 
     regularization: Annotated[float, Field(ge=0)] | Literal["auto"] = Field(
         default="auto",

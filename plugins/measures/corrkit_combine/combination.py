@@ -43,6 +43,10 @@ class Combination(CorrespondenceMeasure):
         return max(part.shortest_window for part in self.parts)
 
     @property
+    def longest_window(self) -> float:  # type: ignore[override]
+        return min(part.longest_window for part in self.parts)
+
+    @property
     def needs_calibration(self) -> bool:
         stateful = any(part.needs_calibration or part.state for part in self.parts)
         return not self.state and (stateful or self.normalize != "none")

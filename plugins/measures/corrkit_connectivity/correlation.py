@@ -91,7 +91,7 @@ def _moments(x: Array, y: Array) -> Array:
             for cell in range(cells):
                 other[cell] = y[time, cell]
         for cell in range(cells):
-            if np.isfinite(row[cell] + other[cell]):
+            if abs(row[cell]) < np.inf and abs(other[cell]) < np.inf:
                 if not count[cell]:
                     x0[cell], y0[cell] = row[cell], other[cell]
                 u, v = row[cell] - x0[cell], other[cell] - y0[cell]

@@ -38,6 +38,7 @@ def test_pearson_keeps_its_precision_after_a_spike_and_under_an_offset():
     np.testing.assert_allclose(scores(x + 1e7, y, "pearson", 20)[51:], expected, atol=1e-6)
 
 
+@pytest.mark.filterwarnings("ignore:invalid value")
 @pytest.mark.parametrize("swapped", [False, True])
 def test_a_whole_record_map_equals_xarrays(swapped):
     rng = np.random.default_rng(0)
