@@ -56,6 +56,8 @@ def packets(container: Any, indices: list[int]) -> Iterator[Any]:
         yield from (p for p in container.demux([container.streams[i] for i in indices]) if p.size)
     except (av.InvalidDataError, av.EOFError):
         pass  # cut off in the middle of a packet
+    except IndexError:
+        pass  # after the last packet, PyAV trips over a stream that appeared on the way
     except av.FFmpegError as error:
         raise InputError(f"cannot be read any further: {(error.strerror or '').lower()}") from None
 
