@@ -1,7 +1,6 @@
 """What `compare` says of real sensor files: known relations, injected lags, unrelated pairs.
 
 Usage: python tests/benchmarks/sensors.py DATA/sensors [related] [lags] [unrelated]
-The EDF file needs examples/plugin installed.
 """
 
 import itertools
@@ -83,8 +82,7 @@ def unrelated(recordings, folder):
     }
     for name, (x, y) in recordings.items():  # the same body and rhythm, at another time
         counts = [
-            len(corrkit.modality("netcdf").open(str(saved(s, folder)[0])).timeline.times)
-            for s in (x, y)
+            corrkit.modality("netcdf").open(str(saved(s, folder)[0])).timeline.count for s in (x, y)
         ]
         first, second = slice(counts[0] // 2), slice(counts[1] // 2, None)
         pairs[f"{name}, two halves"] = saved(x, folder, 0, first), saved(y, folder, 0, second)

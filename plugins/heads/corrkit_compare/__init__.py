@@ -13,6 +13,10 @@ def _reading(metavar: str | None, text: str) -> Any:
     return Option(metavar=metavar, help=text, rich_help_panel="Reading the files")
 
 
+def _names(given: str | None) -> list[str] | None:
+    return [name.strip() for name in (given or "").split(",") if name.strip()] or None
+
+
 _COLUMNS = "By name, position or wildcard, with commas between; NAME=a+b makes one cell of several."
 
 
@@ -56,6 +60,10 @@ def compare(
         ),
     ] = False,
     along: Annotated[str | None, _reading("DIM", "An array's dim or axis of time.")] = None,
+    pivot: Annotated[
+        str | None, _reading("LIST", "The columns that name each row's sensor, or none.")
+    ] = None,
+    sheet: Annotated[str | None, _reading("NAME", "The worksheet, if several hold tables.")] = None,
 ) -> Request:
     """Tell whether two recordings go together, at what lag, when, and in which channels."""
     if not all(0 < given < float("inf") for given in (rate, x_rate, y_rate) if given is not None):
@@ -70,14 +78,16 @@ def compare(
         "encoding": encoding,
         "lenient": lenient or None,
         "along": along,
+        "pivot": _names(pivot),
+        "sheet": sheet,
+        "calendar": "standard",  # so that a model's dates meet the same dates of the other file
     }
     settings: dict[str, Any] = {f"head.both.{key}": value for key, value in both.items()}
     for side, columns, own_rate, own_time in (
         ("x", x_columns, x_rate, x_time),
         ("y", y_columns, y_rate, y_time),
     ):
-        names = [name.strip() for name in (columns or "").split(",") if name.strip()]
-        own = {"columns": names or None, "rate": own_rate, "time": own_time}
+        own = {"columns": _names(columns), "rate": own_rate, "time": own_time}
         settings |= {f"head.{side}.{key}": value for key, value in own.items()}
     return [x], {**settings, "y.source": y, "search.max_lag": max_lag, "head.align": align}
 

@@ -5,13 +5,19 @@ from __future__ import annotations
 import fnmatch
 import unicodedata
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
+
+import pandas as pd
 
 from corrkit import Array, InputError, suggest
 
 Kind = Literal["number", "date", "clock", "text"]
-"""Dates are held as seconds since 1970, and times of day as seconds since midnight."""
+"""Dates are held as seconds since 1970, times of day as seconds since midnight, and text as the
+position of its label."""
+
+MOST_COLUMNS = 10_000
+_LOOK_ROWS, _LOOK_VALUES = 20_000, 1 << 22
 
 
 def plain(name: str) -> str:
@@ -19,21 +25,27 @@ def plain(name: str) -> str:
     return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
-@dataclass
+@dataclass(eq=False)
 class Column:
     """One series of a file."""
 
     place: int
     label: str
     aliases: tuple[str, ...] = ()
-    """Its other headings, such as a unit or its position."""
+    """Its other headings. The last, such as its position, is not matched by wildcards."""
     group: str = ""
     """The heading that it shares with others."""
     kind: Kind = "number"
+    unit: str = ""
+    """What a row of units, or an attribute, says of it."""
     zoned: bool | None = None
     """Whether its dates name their time zone, if that can be told."""
+    labels: dict[str, int] = field(default_factory=dict)
+    """The codes of its text, unless that is too varied."""
     problem: str | None = None
     """Why it cannot be used. That matters only if it is asked for."""
+    aside: str | None = None
+    """Why it is read only if it is asked for."""
 
     @property
     def names(self) -> list[str]:
@@ -48,21 +60,59 @@ class Column:
 
 
 @dataclass(frozen=True)
+class Stated:
+    """What a file says of its own clock, outside its rows."""
+
+    rate: float | None = None
+    start: float | None = None
+    """Seconds since 1970."""
+    day: float | None = None
+    """The midnight before the start, which may be known without it."""
+    zoned: bool = False
+    """Whether `start` is in UTC already."""
+    zone: str | None = None
+    unit: str = ""
+    problem: str | None = None
+    """Why the start cannot be read."""
+    zero: float = 0.0
+    """The first row's time, in a file with no date."""
+
+
+@dataclass(frozen=True, eq=False)
 class Sheet:
-    """Any file as columns of floats."""
+    """Columns of floats, all of one length."""
 
     columns: list[Column]
     count: int
     values: Callable[[slice, list[int]], Array]
     """Reads some rows of the columns at some places."""
+    stated: Stated = Stated()
     grouped: bool = False
     """Whether the file itself says that each group is one cell."""
-    interleaved: str | None = None
-    """A column of text that changes while the time stands still."""
+    regular: bool = False
+    """Whether the format puts every row at the stated rate, so that no column is a clock."""
+    clock: Column | None = None
+    """The column of times, where the format has one."""
+    notes: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
+    """The files that it reads besides the source."""
+    verbatim: Callable[[], pd.DataFrame] | None = None
+    """Reads the cells as they are written."""
 
     def whole(self, column: Column) -> Array:
         """Every row of one column."""
         return self.values(slice(0, self.count), [column.place])[:, 0]
+
+    @property
+    def look(self) -> int:
+        """The number of rows by which columns are judged."""
+        return min(self.count, _LOOK_ROWS, _LOOK_VALUES // max(1, len(self.columns)))
+
+    def first_rows(self, columns: Sequence[Column]) -> dict[Column, Array]:
+        """Those rows of some columns."""
+        places = [column.place for column in columns]
+        block = self.values(slice(0, self.look), places).T if places else ()
+        return dict(zip(columns, block, strict=True))
 
 
 def listed(columns: Sequence[Column]) -> str:

@@ -127,7 +127,7 @@ def test_a_video_goes_with_a_sensor_and_with_its_own_sound(compare, save, scene,
 
 
 def test_bad_calls_name_their_cause(compare, save, video):
-    both = save("both.csv", time=np.arange(99) / 9, a=np.ones(99), b=np.arange(99) % 7)
+    both = save("both.csv", time=np.arange(99) / 9, a=np.ones(99), b=np.arange(99) ** 2 % 7)
     assert "nothing changes" in compare(both, both, "--x-columns", "a")["error"]
     assert "no column is left" in compare(both, both)["error"]
     assert "has no columns" in compare(both, video, "--y-columns", "a")["error"]
@@ -137,18 +137,3 @@ def test_bad_calls_name_their_cause(compare, save, video):
 def test_a_restarted_signal_keeps_the_contract(save, rng):
     path = save("x.csv", time=1.7e9 + np.arange(50) / 7, a=rng.normal(size=50))
     check_modality(corrkit.modality("restarted", modality="table"), path)
-
-
-def test_the_example_plugin_reads_edf(tmp_path, rng, monkeypatch):
-    edfio = pytest.importorskip("edfio")
-    monkeypatch.syspath_prepend(Path(__file__).parents[3] / "examples" / "plugin")
-    from corrkit_edf.reader import Edf
-
-    fast, slow, path = rng.normal(size=512), rng.normal(size=64), tmp_path / "a.edf"
-    signals = [edfio.EdfSignal(fast, 128, label="ecg"), edfio.EdfSignal(slow, 16, label="x")]
-    edfio.Edf(signals, recording=edfio.Recording(startdate=pd.Timestamp("2024-03-14"))).write(path)
-    check_modality(Edf(), path)
-    samples = Edf().open(str(path)).read(-np.inf, np.inf)
-    assert samples["time"][0] == pd.Timestamp("2024-03-14", tz="UTC").timestamp()
-    np.testing.assert_allclose(samples[:, 0], fast, atol=1e-3)
-    np.testing.assert_allclose(samples[::8, 1], slow, atol=1e-3)

@@ -120,7 +120,7 @@ def test_skipped_row_numbers_are_gaps(table):
 def test_a_slower_column_is_joined_up_but_not_across_its_gaps(table):
     rows = np.arange(200)
     slow = np.where((rows % 5 == 0) & (abs(rows - 100) > 20), 2.0 * rows, np.nan)
-    samples = table(pd.DataFrame({"a": rows**2, "b": slow}).to_csv(index=False), rate=50)
+    samples = table(pd.DataFrame({"a": rows**2, "b": slow}).to_csv(), rate=50, columns=["a", "b"])
     np.testing.assert_allclose(samples[:75, 1], 2 * rows[:75])
     assert samples[76:125, 1].isnull().all()
 
@@ -142,14 +142,13 @@ def test_columns_are_chosen_and_grouped(table):
         (stamped("time", 45365.5, 45365.6, 45365.7), {}, "--time-unit"),
         (stamped("when", *(f"01/02/2024 10:00:0{s}" for s in range(3))), {}, "--date-order"),
         (stamped("time", *range(30), *range(30)), {}, "jumps back by 29 s at row 31"),
-        ("time,seconds,a\n0,0,1\n1,1,5\n2,2,3\n", {}, "choose one with --time"),
+        ("time (s),seconds,a\n0,0,1\n1,9,5\n2,18,3\n", {}, "choose one with --time"),
         ("a;b\n1,234;5\n2,345;7\n3,987;6\n", {"rate": 1}, "--decimal"),
         ("a\n1,5\n2,5\n3,25\n", {"rate": 1}, "decimal marks"),
         (CLEAN.replace("6.5", "about 6"), {}, "'about 6' in row 3"),
         (CLEAN + "2.0,1,2,3\n" + "".join(f"{n},1,2\n" for n in range(3, 20)), {}, "row 5 .* more"),
         (CLEAN, {"rate": 50}, "give 2 rows a second"),
         (CLEAN, {"columns": ["aa"]}, "did you mean 'a'"),
-        ("time,id,v\n0,p,1\n0,q,2\n1,p,3\n1,q,9\n", {}, "a row for each 'id'"),
         (CLEAN, {"saved_as": "utf-16"}, "--encoding utf-16"),
         ("time,a\n", {}, "no rows of numbers"),
     ],
@@ -167,7 +166,7 @@ def test_the_options_that_messages_name_work(table):
 
 
 def test_a_long_table_is_read_in_chunks_and_sent_by_name(tmp_path, rng, monkeypatch):
-    monkeypatch.setattr("corrkit_table.text._CHUNK_CELLS", 1000)
+    monkeypatch.setattr("corrkit_table.formats.text._CHUNK_CELLS", 1000)
     values, path = rng.normal(size=(3000, 2)), tmp_path / "long.csv"
     dates = pd.date_range("2024-03-14 12:00", periods=3000, freq="ms", name="when")
     pd.DataFrame(values, dates, ["a", "b"]).to_csv(path)

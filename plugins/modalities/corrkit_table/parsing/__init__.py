@@ -1,0 +1,1 @@
+"""What pandas must be told before it can parse a table, and the cells that it leaves as text."""
