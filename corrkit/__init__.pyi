@@ -76,6 +76,9 @@ from .streams.arrays import clock_of as clock_of
 from .streams.arrays import in_blocks as in_blocks
 from .streams.arrays import sample_of as sample_of
 from .streams.extraction import extract as extract
+from .streams.moving import across_anchors as across_anchors
+from .streams.moving import cell_paths as cell_paths
+from .streams.moving import on_picture as on_picture
 from .streams.resampling import Resample as Resample
 from .streams.segments import segmented as segmented
 from .streams.segments import segments_of as segments_of

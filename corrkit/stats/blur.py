@@ -7,8 +7,11 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+import xarray as xr
 
 from corrkit.interfaces.component import Array
+from corrkit.streams.blocks import segment_rows
+from corrkit.streams.moving import ANCHOR, relaid
 
 _DEVIATIONS = 3
 _RUN = 128  # rows blurred by one product
@@ -84,3 +87,26 @@ def blur(values: Array, sigmas: Sequence[float], average: bool = False) -> Array
     for axis, sigma in enumerate(sigmas):
         values = _along(values, axis, sigma) if sigma and values.size else values
     return values
+
+
+def blur_over_time(block: xr.DataArray, sigma: float) -> Array:
+    """The Gaussian mean over time of a block (time, *cells), along each moving cell's path.
+
+    Where the cells are laid anew, the frames on the other side are carried across.
+    """
+    values, reach = block.to_numpy(), blur_reach(sigma)
+    spans = segment_rows(block[ANCHOR].to_numpy()) if ANCHOR in block.coords and reach else []
+    if len(spans) < 2:
+        return blur(values, [sigma], average=True)
+    before, after = [values[:0]], [values[:0]]
+    for rows in spans[:-1]:
+        tail = np.concatenate([before[-1], values[rows]])[-reach:]
+        before.append(relaid(tail, block[rows.stop - 1]))
+    for rows in spans[:0:-1]:
+        head = np.concatenate([values[rows], after[-1]])[:reach]
+        after.append(relaid(head, block[rows.start - 1], backwards=True))
+    blurred = np.empty_like(values)
+    for rows, tail, head in zip(spans, before, after[::-1], strict=True):
+        whole = blur(np.concatenate([tail, values[rows], head]), [sigma], average=True)
+        blurred[rows] = whole[len(tail) : len(whole) - len(head)]
+    return blurred

@@ -12,7 +12,7 @@ import xarray as xr
 import corrkit
 from corrkit.interfaces.extractor import StreamStep
 from corrkit.interfaces.head import Chart
-from corrkit.stats.blur import blur, blur_reach
+from corrkit.stats.blur import blur_over_time, blur_reach
 from corrkit.stats.pooling import pooled
 from corrkit.stats.search import Search
 from corrkit.streams.arrays import clock_of
@@ -175,7 +175,7 @@ class _Standardized(StreamStep):
         return blur_reach(self.sigma), blur_reach(self.sigma)
 
     def transform(self, block: xr.DataArray, step: float) -> xr.DataArray:
-        z = blur(block.data / self.state["spread"].astype(block.dtype), [self.sigma], average=True)
+        z = blur_over_time(block, self.sigma) / self.state["spread"].astype(block.dtype)
         known = np.isfinite(z)
         z = pooled(np.where(known, z, 0), z.shape[1:], self.neighbours)
         return block.copy(deep=False, data=np.where(known, z, np.nan))

@@ -26,7 +26,7 @@ def best_place(scores: xr.DataArray, neighbours: float = 0.0) -> tuple[float, di
     score : float
         NaN if no cell has a score.
     cell : dict
-        Its label along each dim.
+        Its label along each dim or, if the cells move, its place just then.
 
     Examples
     --------
@@ -38,7 +38,10 @@ def best_place(scores: xr.DataArray, neighbours: float = 0.0) -> tuple[float, di
         return np.nan, {}
     level = np.where(known, pooled(np.where(known, values, 0), scores.shape, neighbours), -np.inf)
     place = zip(scores.dims, np.unravel_index(level.argmax(), scores.shape), strict=True)
-    return float(level.max()), {str(dim): scores[dim].to_numpy().item(at) for dim, at in place}
+    cell = {str(dim): scores[dim].to_numpy().item(at) for dim, at in place}
+    for dim in (dim for dim in cell if f"place_{dim}" in scores.coords):
+        cell[dim] = float(np.clip(scores[f"place_{dim}"].to_numpy().item(level.argmax()), 0, 1))
+    return float(level.max()), cell
 
 
 def peak_offset(curve: Array, top: int) -> float:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -107,20 +107,22 @@ def _dated(block: xr.DataArray, stream: xr.DataArray) -> xr.DataArray:
     return block.assign_coords(time=stream.get_index("time")[times_of(block).astype(int)])
 
 
-def in_blocks(stream: xr.DataArray) -> Iterator[xr.DataArray]:
+def in_blocks(stream: xr.DataArray, rows: Sequence[slice] | None = None) -> Iterator[xr.DataArray]:
     """Go through a stream of any length in bounded memory.
 
     Parameters
     ----------
     stream : DataArray
         Any array with a dim ``time``.
+    rows : sequence of slice, optional
+        The rows of each block, such as `segments_of` gives. By default, all in equal blocks.
 
     Yields
     ------
     DataArray
-        Consecutive blocks, in memory.
+        Each block, in memory.
     """
-    return (_dated(block, stream) for block in reader_for(stream).each_block())
+    return (_dated(block, stream) for block in reader_for(stream).each_block(rows))
 
 
 def sample_of(stream: xr.DataArray) -> xr.DataArray:

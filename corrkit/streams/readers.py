@@ -9,7 +9,7 @@ from __future__ import annotations
 import operator
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -94,9 +94,11 @@ class Reader(ABC):
         spans = [rows] if rows else self.blocks
         return concatenated(list(scheduling.gather(list(map(self.call, spans)), stage)))
 
-    def each_block(self) -> Iterator[xr.DataArray]:
-        """All rows, holding only a block for each worker at a time."""
-        return scheduling.gather(list(map(self.call, self.blocks)), wave=1)
+    def each_block(self, spans: Sequence[slice] | None = None) -> Iterator[xr.DataArray]:
+        """Some blocks, or all rows, holding only a block for each worker at a time."""
+        return scheduling.gather(
+            list(map(self.call, self.blocks if spans is None else spans)), wave=1
+        )
 
     def sample(self, bytes_each: int | None = None) -> Call[xr.DataArray]:
         """The task that reads the calibration sample: every row, or stretches spread evenly."""
