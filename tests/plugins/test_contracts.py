@@ -37,8 +37,12 @@ def test_kernel_measure_against_its_formula(name, bandwidth):
 @pytest.mark.parametrize(
     "name", [*needing_no_parameters("extractor", corrkit.StreamStep), "resample"]
 )
-def test_step(name):
-    check_extractor(name)
+def test_step(name, video):
+    if name != "follow":
+        return check_extractor(name)
+    pictures = corrkit.modality("video", size=160).open(str(video))
+    motion = corrkit.extract(pictures, corrkit.extractor("motion", follow=True))
+    return check_extractor(corrkit.extractor(name, span="2s"), motion)
 
 
 @pytest.mark.parametrize("name", ["video", "audio"])
@@ -50,6 +54,7 @@ def test_media_modality(name, video):
     ("name", "modality"),
     [
         ("motion", "video"),
+        ({"name": "motion", "follow": True}, "video"),
         ("pixels", "video"),
         ("periodogram", "audio"),
         ("mel", "audio"),

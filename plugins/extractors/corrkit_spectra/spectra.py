@@ -12,6 +12,7 @@ from pydantic import Field, PositiveFloat, model_validator
 
 from corrkit import Array, Clock, FeatureExtractor, InputError
 
+_BLEED = 0.25  # of another microphone's power: the most that is taken to reach this one
 _QUIETEST = 1e-10  # power; librosa's floor
 
 
@@ -44,6 +45,11 @@ class _Spectrum(FeatureExtractor):
     """Channels add by their power, so that two in opposite phase do not cancel."""
 
     window_ms: PositiveFloat = Field(default=64.0, le=10_000, description="Each spectrum's span.")
+    microphone: int | None = Field(
+        default=None,
+        ge=0,
+        description="Take this channel alone, from 0, less what bleeds into it from the others.",
+    )
 
     def context(self, step: float, sample_step: float) -> tuple[float, float]:
         reach = self.window_ms / 2000 + 2 * sample_step
@@ -64,12 +70,20 @@ class _Spectrum(FeatureExtractor):
         # Each window's place is rounded by itself, so that 29.97 frames a second do not drift.
         firsts = np.floor(ticks * rate + 0.501).astype(np.int64) - size // 2
         rows = _rows_from(firsts, size, block["time"].to_numpy(), rate)
-        for channel in channels:
+        if (self.microphone or 0) >= len(channels):
+            raise InputError(
+                f"no channel {self.microphone}: it has {len(channels)}, counted from 0"
+            )
+        bleed = np.zeros_like(power)
+        for number, channel in enumerate(channels):
             padded = np.pad(channel.astype(np.float32, copy=False), size)
             windows = sliding_window_view(padded, size)[rows] if rows.ndim == 1 else padded[rows]
             spectra = np.fft.rfft(windows * taper.astype(np.float32), length)
-            power += spectra.real**2 + spectra.imag**2
-        return power / len(channels)
+            total = power if self.microphone in (None, number) else bleed
+            total += spectra.real**2 + spectra.imag**2
+        return (
+            power / len(channels) if self.microphone is None else (power - _BLEED * bleed).clip(0)
+        )
 
 
 class Periodogram(_Spectrum):

@@ -7,5 +7,6 @@ from corrkit import Entry, hookimpl
 def register_components() -> list[Entry]:
     return [
         Entry("extractor", "motion", "corrkit_vision.motion:Motion"),
+        Entry("extractor", "follow", "corrkit_vision.following:Follow"),
         Entry("extractor", "pixels", "corrkit_vision.pixels:Pixels"),
     ]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable
 from typing import ClassVar, Literal
 
 import cv2
@@ -11,66 +10,13 @@ import numpy as np
 import xarray as xr
 from pydantic import Field, PositiveFloat
 
-from corrkit import Array, Clock, FeatureExtractor, InputError, jit
+from corrkit import Array, Clock, FeatureExtractor, InputError
+from corrkit_vision import cuts
+from corrkit_vision.flow import BlockFlow, Frame, surroundings
 from corrkit_vision.pixels import grid_of, longest_hold, on_grid
 
-_BINOMIAL = np.array([1, 2, 1], np.float32)
-_BLUR_GAIN = 16
 _REPEATS = 2  # the most in a row
 _REPEAT_CHANGE = 0.05  # of the squared change around it
-_CUT_LIKENESS = 0.6  # frames that correlate less than this, seen coarsely, lie across a cut
-_CUT_CHANGE = 12.0  # and differ by more grey levels than this
-
-
-@jit
-def _lucas_kanade(before: Array, after: Array, size: int, damping: float, out: Array) -> None:
-    """One damped step in each block, from blurred frames with a border of one pixel."""
-    rows, columns, _ = out.shape
-    width = columns * size
-    xx, xy, yy = (
-        np.empty(width, np.float32),
-        np.empty(width, np.float32),
-        np.empty(width, np.float32),
-    )
-    xt, yt = np.empty(width, np.float32), np.empty(width, np.float32)
-    # Gradients below are 4 times too large, and the change is scaled to match.
-    ridge = damping * (4 * _BLUR_GAIN * size) ** 2
-    for row in range(rows):
-        for sums in (xx, xy, yy, xt, yt):
-            sums[:] = 0
-        for line in range(row * size + 1, (row + 1) * size + 1):
-            a_up, a_left, a, a_right, a_down = _cross(before, line)
-            b_up, b_left, b, b_right, b_down = _cross(after, line)
-            for i in range(width):
-                dx = np.float32(np.int16(a_right[i] - a_left[i] + b_right[i] - b_left[i]))
-                dy = np.float32(np.int16(a_down[i] - a_up[i] + b_down[i] - b_up[i]))
-                dt = np.float32(np.int16(4 * (b[i] - a[i])))
-                xx[i] += dx * dx
-                xy[i] += dx * dy
-                yy[i] += dy * dy
-                xt[i] += dx * dt
-                yt[i] += dy * dt
-        for column in range(columns):
-            p = q = ridge
-            r = u = v = 0.0
-            for i in range(np.uint64(column * size), np.uint64((column + 1) * size)):
-                p, q, r, u, v = p + xx[i], q + yy[i], r + xy[i], u + xt[i], v + yt[i]
-            inverse = 1 / (p * q - r * r)
-            out[row, column, 0] = (r * v - q * u) * inverse
-            out[row, column, 1] = (r * u - p * v) * inverse
-
-
-@jit
-def _cross(image: Array, line: int) -> tuple[Array, Array, Array, Array, Array]:
-    """The pixels above, left of, on, right of and below those of a line."""
-    return image[line - 1, 1:], image[line], image[line, 1:], image[line, 2:], image[line + 1, 1:]
-
-
-def _across_a_cut(before: Array, after: Array) -> bool:
-    a, b = (np.ascontiguousarray(image[4::16, 4::16]) for image in (before, after))
-    if not a.size or cv2.norm(a, b, cv2.NORM_L1) < _CUT_CHANGE * a.size:
-        return False
-    return not (a.std() and b.std() and np.corrcoef(a.ravel(), b.ravel())[0, 1] > _CUT_LIKENESS)
 
 
 def _fresh_frames(images: Array, times: Array, sample_step: float) -> Array:
@@ -109,9 +55,15 @@ class Motion(FeatureExtractor):
         default=10.0,
         description="The squared gradient below which Lucas-Kanade sees little motion.",
     )
+    follow: bool = Field(
+        default=False,
+        description="Prepare for the step follow: measure fast motion too, add that of each "
+        "block's surroundings as two more features, and begin a segment at each cut or dissolve.",
+    )
 
     def context(self, step: float, sample_step: float) -> tuple[float, float]:
-        reach = step / 2 + longest_hold(step, sample_step) + (_REPEATS + 1.5) * sample_step
+        reach = max(longest_hold(step, sample_step), (2 * cuts.REACH + sample_step) * self.follow)
+        reach += step / 2 + (_REPEATS + 1.5) * sample_step
         return reach, reach
 
     def extract(self, block: xr.DataArray, clock: Clock) -> xr.DataArray:
@@ -121,48 +73,36 @@ class Motion(FeatureExtractor):
             )
         grid = grid_of(block, self.block)
         images, sample_step = block.to_numpy(), 1 / block.attrs["rate"]
-        hold, edges = longest_hold(clock.step, sample_step), clock.times - clock.step / 2
         fresh = _fresh_frames(images, block["time"].to_numpy(), sample_step)
-        times, pictures = block["time"].to_numpy()[fresh], [images[index] for index in fresh]
-        between = self._between(pictures, grid)
-        motion = np.zeros((len(clock), *grid, 2), np.float32)
+        times, frames = block["time"].to_numpy()[fresh], [Frame(images[index]) for index in fresh]
+        thumbnails = np.array([cuts.thumbnail(frame.image) for frame in frames])
+        flow = BlockFlow(grid, self.block, self.damping)
+        starts = cuts.shot_starts(frames, thumbnails, times, flow) if self.follow and frames else []
+
+        hold, edges = longest_hold(clock.step, sample_step), clock.times - clock.step / 2
         begins, ends = times[:-1, None], times[1:, None]
         overlap = np.minimum(ends, edges + clock.step) - np.maximum(begins, edges)
         shares = (overlap / (ends - begins)).round(4).clip(0) * (ends - begins <= hold)
-        for pair in np.flatnonzero(shares.any(axis=1)):
-            if not _across_a_cut(pictures[pair], pictures[pair + 1]):
-                moved = between(int(pair))
+        motion = np.zeros((len(clock), 4 if self.follow else 2, *grid), np.float32)
+        for pair in np.flatnonzero(shares.any(axis=1)).tolist():
+            if pair + 1 not in starts and not cuts.unlike(*thumbnails[pair : pair + 2]):
+                moved = self._between(flow, frames[pair], frames[pair + 1])
                 for tick in np.flatnonzero(shares[pair]):
                     motion[tick] += np.float32(shares[pair, tick]) * moved
-        return on_grid(motion, block, self.block)
+            frames[pair] = Frame(frames[pair].image)  # frees its other forms
+        values = np.ascontiguousarray(np.moveaxis(motion, 1, -1))
+        if not self.follow:
+            return on_grid(values, block, self.block)
+        # A shot begins with the first tick that is not before its first frame.
+        first_ticks = np.ceil((times[starts] - clock.start) / clock.step - 1e-3)
+        marks = np.isin(np.arange(len(clock)), first_ticks)
+        halves = cv2.multiply(values.reshape(len(values), -1), 1.0, dtype=cv2.CV_16F)
+        return on_grid(halves.reshape(values.shape), block, self.block).assign_coords(
+            segment_start=("time", marks), block_pixels=self.block
+        )
 
-    def _between(self, images: list[Array], grid: tuple[int, int]) -> Callable[[int], Array]:
-        """A function from a frame's index to the block motion between it and the next."""
-        rows, columns = grid
-        blurred: dict[int, Array] = {}
-
-        def lucas_kanade(index: int) -> Array:
-            before = blurred.pop(index) if index in blurred else _blurred(images[index])
-            after = blurred[index + 1] = _blurred(images[index + 1])
-            out = np.empty((rows, columns, 2), np.float32)
-            _lucas_kanade(before, after, self.block, self.damping, out)
-            return out
-
-        def dense(index: int) -> Array:
-            before, after = images[index], images[index + 1]
-            flow: Array = np.zeros((*before.shape, 2), np.float32)
-            if self.method == "dis":
-                flow = cv2.DISOpticalFlow.create(cv2.DISOpticalFlow_PRESET_ULTRAFAST).calc(
-                    before, after, flow
-                )
-            else:
-                flow = cv2.calcOpticalFlowFarneback(before, after, flow, 0.5, 3, 15, 3, 5, 1.2, 0)
-            whole = flow[: rows * self.block, : columns * self.block]
-            return cv2.resize(whole, (columns, rows), interpolation=cv2.INTER_AREA)
-
-        return lucas_kanade if self.method == "lucas-kanade" else dense
-
-
-def _blurred(image: Array) -> Array:
-    bordered = cv2.copyMakeBorder(image, 1, 1, 1, 1, cv2.BORDER_REPLICATE)
-    return cv2.sepFilter2D(bordered, cv2.CV_16S, _BINOMIAL, _BINOMIAL)
+    def _between(self, flow: BlockFlow, before: Frame, after: Frame) -> Array:
+        local = flow.compensated if self.follow else flow.lucas_kanade
+        methods = {"lucas-kanade": local, "dis": flow.dis, "farneback": flow.farneback}
+        motion = methods[self.method](before, after)
+        return np.concatenate([motion, surroundings(motion)]) if self.follow else motion

@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 import cv2
 import numpy as np
@@ -19,6 +19,7 @@ from pydantic import Field, PositiveFloat
 from corrkit import Array, Copy, InputError, Signal, SoundEdit, jit
 from corrkit_media.container import Track, opened, refuse_a_jump_back
 from corrkit_media.frames import FrameFolder, is_folder
+from corrkit_media.scale import USUAL_SIZE, size_for
 from corrkit_media.streaming import MediaModality, Receiver
 
 _PIECE_BYTES = 16 << 20
@@ -140,7 +141,7 @@ class _LivePictures:
     def take(self, frame: Any) -> Iterator[xr.DataArray]:
         if frame is not None:
             aspect, video = float(self._stream.sample_aspect_ratio or 1), self._video
-            self._display = self._display or Display.of(frame, aspect, video.size, video.color)
+            self._display = self._display or Display.of(frame, aspect, video.longest, video.color)
             self._order.add(self._track.time_of(frame), self._display.picture(frame))
         if not self._rate and (frame is None or len(self._order.times) >= _LIVE_RATE_FRAMES):
             stated = float(self._stream.guessed_rate or 25)
@@ -165,6 +166,11 @@ class VideoSignal(Signal):
     def full_size(self) -> tuple[int, int]:
         """The width and height as displayed, before shrinking."""
         return self.display.full_size
+
+    def key_frame(self, time: float) -> float:
+        """The time of a frame, at or before this one, that needs no earlier frame decoded."""
+        first = next(self.track.frames(time), None)
+        return time if first is None else self.track.time_of(first)
 
     def read(self, start: float, stop: float) -> xr.DataArray:
         return xr.concat(list(self.pieces(start, stop)), "time")
@@ -204,16 +210,30 @@ class Video(MediaModality):
     track_kind = "video"
     dims: ClassVar[tuple[str, ...]] = ("row", "column", "color")
 
-    size: int = Field(default=640, ge=8, description="Shrink the longer side to this many pixels.")
+    size: Annotated[int, Field(ge=8)] | Literal["auto"] = Field(
+        default=USUAL_SIZE,
+        description="Shrink the longer side to this many pixels. 'auto' is 640, or up to 1920 if "
+        "all that moves is small.",
+    )
     color: bool = Field(default=False, description="RGB in place of grey.")
     track: int | None = Field(default=None, ge=0, description="Which video track, from 0.")
     rate: PositiveFloat | None = Field(
         default=None, description="Frames a second, for a folder of numbered pictures."
     )
 
+    @property
+    def longest(self) -> int:
+        """The size, unless the content asks for another."""
+        return USUAL_SIZE if self.size == "auto" else self.size
+
     def open(self, source: str) -> Signal:
+        video = self._open(source, self.longest)
+        size = size_for(video) if self.size == "auto" else self.longest
+        return video if size == self.longest else self._open(source, size)
+
+    def _open(self, source: str, size: int) -> VideoSignal | FrameFolder:
         if is_folder(source):
-            return FrameFolder.open(source, self.size, self.color, self.rate)
+            return FrameFolder.open(source, size, self.color, self.rate)
         with opened(source) as container:
             track = Track.find(source, container, "video", self.track).surveyed()
             stream = container.streams[track.index]
@@ -222,7 +242,7 @@ class Video(MediaModality):
             stated, pixel_aspect = stream.guessed_rate, float(stream.sample_aspect_ratio or 1)
         if (first := next(track.frames(), None)) is None:
             raise InputError("the file is truncated or damaged: no frame can be decoded")
-        display = Display.of(first, pixel_aspect, self.size, self.color)
+        display = Display.of(first, pixel_aspect, size, self.color)
         start, rate = track.time_of(first), usual_rate(times, float(stated or 25))
         return VideoSignal(track, display, start, max(start, track.last[0]), rate)
 

@@ -1,0 +1,70 @@
+"""Cells follow a picture whose true motion is known, and shots begin where they were cut."""
+
+import numpy as np
+import pytest
+import xarray as xr
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import ndimage
+
+import corrkit
+
+FPS, HEIGHT, WIDTH = 25, 120, 160
+
+
+def texture(seed):
+    noise = np.random.default_rng(seed).normal(size=(400, 400))
+    layers = sum(s * ndimage.gaussian_filter(noise, s, mode="wrap") for s in (2, 5, 12))
+    return 128 + 45 * layers / layers.std()
+
+
+def filmed(seed, path):
+    """The frames of a camera that looks at a texture from each (right, down) of a path."""
+    world, grid = texture(seed), np.indices((HEIGHT, WIDTH), float)
+    shifts = np.asarray(path)[:, ::-1, None, None]
+    return np.stack(
+        [ndimage.map_coordinates(world, grid + s, order=1, mode="wrap") for s in shifts]
+    )
+
+
+def followed(frames, **options):
+    pixels = frames.clip(0, 255).astype(np.uint8)
+    array = xr.DataArray(pixels, {"time": np.arange(len(frames)) / FPS}, ("time", "row", "column"))
+    steps = corrkit.extractor("motion", follow=True), corrkit.extractor("follow", **options)
+    return corrkit.extract(corrkit.ArraySignal(array, FPS), *steps).compute()
+
+
+@settings(max_examples=5)
+@given(st.integers(0, 1000))
+def test_a_cell_stays_on_its_spot_under_a_shaking_camera(seed):
+    path = ndimage.gaussian_filter1d(np.random.default_rng(seed).normal(size=(40, 2)), 2, axis=0)
+    path = 12 * (path - path[0])
+    cells = followed(filmed(seed, path + 100))[:, 4:-4, 5:-5]
+    for axis, (dim, side) in enumerate((("x", WIDTH), ("y", HEIGHT))):
+        moved = side * (cells[f"place_{dim}"] - cells[dim]).transpose("time", ...).to_numpy()
+        assert np.abs(moved + path[: len(moved), axis, None, None]).max() < 3
+
+
+def test_a_thing_is_traced_across_anchors_and_mapped_back_to_the_picture():
+    cells = followed(filmed(0, np.outer(np.arange(75), [-1, 0]) + 150), span="1s")[..., 0]
+    assert cells["anchor"].sum() >= 3
+    traced = corrkit.across_anchors(cells, 30)["place_x"][:, 6, 7].to_numpy() * WIDTH
+    np.testing.assert_allclose(traced - traced[30], np.arange(len(traced)) - 30, atol=6)
+    marked = xr.zeros_like(cells)
+    marked[:, 6, 7] = 1
+    peak = corrkit.peak_of(corrkit.on_picture(marked)[20].compute())
+    assert peak[0] * WIDTH == pytest.approx(75 + 20, abs=3)
+
+
+@pytest.mark.parametrize("dissolve", [1, 16])
+def test_a_shot_begins_at_a_cut_and_in_the_middle_of_a_dissolve(dissolve):
+    a, b = (filmed(seed, np.outer(np.arange(80), [0.05, 0]) + 50) for seed in (1, 2))
+    share = ((np.arange(80) - 39.5) / dissolve + 0.5).clip(0, 1)[:, None, None]
+    shots = corrkit.segments_of(followed(a + share * (b - a)))
+    assert len(shots) == 2
+    assert abs(shots[1].start - 40) <= 1 + dissolve / 4
+
+
+def test_a_jolt_of_the_camera_is_no_cut():
+    path = np.outer(np.arange(50) >= 25, [9, 5]) + 50
+    assert len(corrkit.segments_of(followed(filmed(3, path)))) == 1
