@@ -11,7 +11,7 @@ from corrkit import hookimpl
 def demo(
     out: Annotated[str, Option(metavar="DIR", help="The folder for the results.")] = "corrkit-demo",
 ) -> None:
-    """Make a scene with a source and a distractor that moves more, and localize the source."""
+    """Make a scene with a moving source and a distractor, and localize the source."""
     from corrkit_demo.show import show
 
     show(out)

@@ -40,23 +40,36 @@ def _syllables(rng: np.random.Generator, seconds: float) -> tuple[Array, Array]:
 
 @dataclass(frozen=True)
 class Scene:
-    """Two faces. The small one's mouth follows the voice; the large one sways and mimes."""
+    """Two faces. The small one's mouth follows the voice; the large one sways and mimes.
+
+    With `walks`, the small one roams over its half of the picture.
+    """
 
     seconds: float = 10.0
     fps: float = 25.0
     width: int = 480
     height: int = 270
     seed: int = 0
+    walks: bool = False
 
     @cached_property
     def _voices(self) -> list[tuple[Array, Array]]:
         rng = np.random.default_rng(self.seed)
         return [_syllables(rng, self.seconds) for _ in range(2)]
 
+    def _talker(self, time: float) -> tuple[float, float, float]:
+        x, y, radius = _TALKER
+        far = float(self.walks)
+        return x + 0.12 * far * np.sin(1.3 * time), y + 0.2 * far * np.sin(0.8 * time), radius
+
     @property
     def source_box(self) -> tuple[float, float, float, float]:
+        """Around the mouth that talks, at the start."""
+        return self.source_box_at(0)
+
+    def source_box_at(self, time: float) -> tuple[float, float, float, float]:
         """Around the mouth that talks, in fractions of the picture."""
-        x, y, radius = _TALKER
+        x, y, radius = self._talker(time)
         half = 0.6 * radius * self.height / self.width
         return x - half, y - 0.1 * radius, x + half, y + radius
 
@@ -72,7 +85,7 @@ class Scene:
         width, height = self.width * _OVERSAMPLE, self.height * _OVERSAMPLE
         image = Image.new("RGB", (width, height), (52, 84, 110))
         pen, sway = ImageDraw.Draw(image), 0.03 * np.sin(2.1 * time)
-        faces = (_TALKER, 0.0, (240, 200, 150)), (_MIME, sway, (170, 205, 170))
+        faces = (self._talker(time), 0.0, (240, 200, 150)), (_MIME, sway, (170, 205, 170))
         for ((x, y, radius), moved, skin), (loudness, _) in zip(faces, self._voices, strict=True):
             opening = 0.04 + 0.2 * loudness[min(round(time * RATE), len(loudness) - 1)]
             dark = (60, 25, 30)

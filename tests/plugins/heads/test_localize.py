@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import av
@@ -80,5 +81,6 @@ def test_the_demo_finds_its_source_and_says_where_the_picture_is(cli, tmp_path):
     outcome = cli("demo", "--out", tmp_path)
     (picture,) = tmp_path.glob("*/heatmap.png")
     assert outcome.status == 0
-    assert "The sound comes from the right" in outcome.out
+    found, true = np.array(re.findall(r"x (0\.\d+), y (0\.\d+)", outcome.out), float)
+    np.testing.assert_allclose(found, true, atol=0.06)
     assert str(picture) in outcome.out

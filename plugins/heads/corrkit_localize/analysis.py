@@ -1,0 +1,143 @@
+"""From one sound's evidence to its map over time, its sources and its main shots."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import xarray as xr
+
+import corrkit
+from corrkit import Array, Evidence, Length
+from corrkit_localize.candidates import MOST, find_candidates
+from corrkit_localize.cues import Cues
+from corrkit_localize.passages import Passage
+from corrkit_localize.regions import Regions
+from corrkit_localize.sounds import Sound
+from corrkit_localize.tracks import PROVEN, Source, Track, tracks_of
+
+_MAIN_SHOTS = 6
+_LIKELY = 3.0  # deviations above chance for a shot's best place, once the whole beats chance
+_BACKGROUND = 0.25  # the height in the map of the evidence itself, beside the chance of each source
+_SHORTEST_TURNS = 1.0  # seconds for which any source but a shot's best must be active
+
+
+@dataclass(frozen=True)
+class View:
+    """The overall map (y, x) of a shot, as it lies on the frame at one time."""
+
+    shot: int
+    time: float
+    overall: xr.DataArray
+    strength: float
+
+
+@dataclass
+class Analysis:
+    """What one sound goes with. `of` goes through the recording once, a passage at a time."""
+
+    maps: xr.DataArray
+    sources: list[Source] = field(default_factory=list)
+    views: list[View] = field(default_factory=list)
+
+    @classmethod
+    def of(
+        cls, sound: Sound, evidence: Evidence, spans: tuple[Length, Length], regions: Regions | None
+    ) -> Analysis:
+        """`spans` smooth the evidence that the map shows: over a moment, and over some turns."""
+        job, recipe = sound.job, sound.job.recipe
+        scoring = job.x, job.y, recipe.measure, recipe.window, evidence.lag_frames
+        scores = job.keep("the frames' scores", corrkit.frame_scores(*scoring))
+        analysis, cues = cls(scores), Cues(job, evidence.lag)
+        spots = np.zeros((len(scores), MOST, 3), np.float32)
+        chance = np.full(len(scores), np.inf, np.float32)
+        for passage in Passage.all_of(evidence.standardized(scores, 0)):
+            candidates, voice = find_candidates(passage), cues.voice(passage)
+            stretching = cues.stretching(passage) if candidates[1:] or regions else None
+            flat = None if stretching is None else stretching.to_numpy().reshape(len(passage), -1)
+            tracks = tracks_of(passage, candidates, voice, flat)
+            for slot, track in enumerate(tracks):
+                height = np.maximum(track.score, (track.heard + track.score) / 2)
+                spots[passage.rows, slot] = np.column_stack([track.centres, height])
+            chance[passage.rows] = passage.chance * passage.step**0.5
+            analysis._add_sources(sound, passage, tracks)
+            analysis._add_view(_view(passage, candidates[0].moment, candidates[0].strength))
+            if regions:
+                regions.score(passage, voice, stretching)
+        now, lately = (evidence.standardized(scores, span).clip(0) for span in spans)
+        # The short-term score times the root of the long-term one, which damps chance matches.
+        level = corrkit.on_picture(now * lately**0.5) / xr.DataArray(
+            (_LIKELY * chance) ** 1.5, dims="time"
+        )
+        analysis.maps = _with_spots(_BACKGROUND * level / (1 + level), spots)
+        return analysis
+
+    def _add_sources(self, sound: Sound, passage: Passage, tracks: list[Track]) -> None:
+        for rank, track in enumerate(tracks):
+            lasting = track.active.sum() * passage.step >= _SHORTEST_TURNS
+            earlier = (s for s in self.sources if s.shot == passage.shot and s.goes_on_as(track))
+            if source := next(earlier, None):
+                source.tracks.append(track)
+            elif not rank or (track.strength >= PROVEN and lasting):
+                self.sources.append(Source(passage.shot, sound.label, passage.step, [track]))
+
+    def _add_view(self, view: View) -> None:
+        """Keep the best view of each of the best shots."""
+        ranked = sorted([*self.views, view], key=lambda each: -each.strength)
+        self.views = list({each.shot: each for each in ranked[::-1]}.values())
+        self.views = sorted(self.views, key=lambda each: -each.strength)[:_MAIN_SHOTS]
+
+
+def listed(analyses: list[Analysis]) -> list[Source]:
+    """The sources worth listing, strongest first. One that two sounds share goes to the louder."""
+    sources = sorted((s for each in analyses for s in each.sources), key=lambda s: -s.strength)
+    kept = sources[:1] + [s for s in sources[1:] if s.strength >= _LIKELY and s.spans]
+    if len(analyses) == 1:
+        return kept
+
+    def merit(source: Source) -> float:
+        return source.strength * source.tracks[0].loudness ** 2
+
+    return [
+        source
+        for source in kept
+        if not any(
+            o.sound != source.sound and o.coincides(source) and merit(o) > merit(source)
+            for o in kept
+        )
+    ]
+
+
+def _view(passage: Passage, moment: int, strength: float) -> View:
+    mean = passage.along(corrkit.cell_paths(passage.scores, moment)).mean(axis=0)
+    frame = passage.scores[moment].drop_vars(["time", "segment_start"], errors="ignore")
+    overall = corrkit.on_picture(frame.copy(data=mean.reshape(frame.shape)))
+    return View(passage.shot, float(passage.times[moment]), overall, strength)
+
+
+def _spotted(maps: Array, spots: Array, y: Array, x: Array) -> Array:
+    down, across = (
+        np.exp(
+            -0.5
+            * ((line - spots[..., axis, None]) / (np.ptp(line) / max(1, len(line) - 1) or 1)) ** 2
+        )
+        for line, axis in ((y, 1), (x, 0))
+    )
+    return np.asarray(
+        np.fmax(maps, (down * spots[..., 2, None]).mT @ across).clip(0, 1), maps.dtype
+    )
+
+
+def _with_spots(maps: xr.DataArray, spots: Array) -> xr.DataArray:
+    """Add a bell, one cell wide, for each spot. `spots` is (time, slots, 3): x, y and height."""
+    result: xr.DataArray = xr.apply_ufunc(
+        _spotted,
+        maps.reset_coords(drop=True),
+        xr.DataArray(spots, dims=("time", "slot", "part")),
+        input_core_dims=[["y", "x"], ["slot", "part"]],
+        output_core_dims=[["y", "x"]],
+        kwargs={dim: maps[dim].to_numpy() for dim in "yx"},
+        dask="parallelized",
+        output_dtypes=[maps.dtype],
+    )
+    return result
