@@ -45,12 +45,14 @@ class Attribute(Head):
         if video.dims[1:-1] != ("y", "x") or sound.ndim != 2:
             raise InputError("attribute needs a grid (y, x) as its x, and no cells in its y")
         sample = corrkit.sample_of(video)
+        sample = corrkit.across_anchors(sample, middle := len(sample) // 2)
         heard = sound.sel(time=sample["time"], method="nearest").to_numpy()
         fitted = measure.fit(sample.to_numpy().reshape(len(sample), -1), heard)
         state = {key: value[0] for key, value in fitted.state.items()}
         grid = {dim: sample[dim].to_numpy() for dim in "yx"}
         signed = state["x_weights"].reshape(*sample.shape[1:], -1)
-        weights = xr.DataArray(np.linalg.norm(signed, axis=(2, 3)), grid)
+        sizes = sample[middle, ..., 0].copy(data=np.linalg.norm(signed, axis=(2, 3)))
+        weights = xr.DataArray(corrkit.on_picture(sizes).to_numpy(), grid)
 
         flow, pixels = (
             corrkit.sample_of(_stream(job, chain.model_copy(update={"steps": chain.steps[:1]})))
@@ -58,7 +60,7 @@ class Attribute(Head):
         )
         changes = {
             "pixel_deviation": pixels.std("time").mean("feature"),
-            "flow_energy": (flow**2).sum("feature").mean("time"),
+            "flow_energy": (flow[..., :2].astype(np.float32) ** 2).sum("feature").mean("time"),
         }
         maps = {name: v.reindex(grid, method="nearest") for name, v in changes.items()}
         job.save(
@@ -72,7 +74,10 @@ class Attribute(Head):
             )
         )
         fitted.save(job.folder / "projection.npz")
-        peak, frame = _peak(weights), pixels[len(pixels) // 2].mean("feature")
+        peak, frame = (
+            _peak(weights),
+            pixels.sel(time=sample["time"][middle], method="nearest").mean("feature"),
+        )
         learnt = f"weights_on_{'pixels' if self.pixels else 'flow'}"
         _draw(job, {"frame": frame, **changes, learnt: weights})
 

@@ -32,6 +32,17 @@ def _within(stream: xr.DataArray, region: Region) -> list[slice]:
     return spans
 
 
+def _passing_through(motion: xr.DataArray, inside: Array) -> Array:
+    """The moving cells that spend a good part of their time on the blocks marked `inside`."""
+    rows, columns = (
+        np.searchsorted((centres[1:] + centres[:-1]) / 2, motion[f"place_{dim}"].to_numpy())
+        for dim in "yx"
+        for centres in [motion[dim].to_numpy()]
+    )
+    share = inside[rows, columns].mean(axis=0)
+    return np.asarray((share >= share.max() / 2) & (share > 0))
+
+
 @dataclass
 class VoiceMask:
     """A mask that varies in time, in the blocks where the region's mouth goes with a voice."""
@@ -53,6 +64,9 @@ class VoiceMask:
         if len(motion) < _FEWEST_FRAMES or not sound.power.any():
             return None
         step = self.job.clock.step
+        if "place_x" in motion.coords:
+            motion = corrkit.across_anchors(motion, len(motion) // 2)
+            inside = _passing_through(motion, inside)
         mouths = find_mouths(
             motion, inside, sound.times, corrkit.frames(search.max_lag, step) * step
         )

@@ -40,7 +40,7 @@ class Speed(StreamStep):
     )
 
     def transform(self, block: xr.DataArray, step: float) -> xr.DataArray:
-        motion = np.moveaxis(_on_a_grid(block, self.name), -1, 0)[:2]
+        motion = np.moveaxis(_on_a_grid(block, self.name), -1, 0)[:2].astype(np.float32)
         if len(motion) < 2:
             raise InputError("speed needs motion, with the features right and down")
         if self.relative:

@@ -165,7 +165,10 @@ class Gaze(Head):
             if stream.dims[1:-1] != ("y", "x") or stream.shape[-1] != 1:
                 raise UsageError(f"the stream {name!r} must be a grid (y, x) with one feature")
             layers.append(
-                (weights[name], on_grid(stream[..., 0], job.clock.times, frame, self.blur))
+                (
+                    weights[name],
+                    on_grid(corrkit.on_picture(stream[..., 0]), job.clock.times, frame, self.blur),
+                )
             )
         return layers
 

@@ -24,7 +24,7 @@ def sound_map(job: Job, evidence: Evidence | None, smoothing: Length) -> xr.Data
         return _painted_segments(job, smoothing)
     evidence = evidence or job.evidence()
     scores = corrkit.frame_scores(job.x, job.y, recipe.measure, recipe.window, evidence.lag_frames)
-    return evidence.standardized(job.keep("the map", scores), smoothing)
+    return corrkit.on_picture(evidence.standardized(job.keep("the map", scores), smoothing))
 
 
 def _painted_segments(job: Job, smoothing: Length) -> xr.DataArray:
