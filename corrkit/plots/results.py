@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from corrkit.errors import UsageError
 from corrkit.stats.evidence import Evidence
 
+_POINTS = 2000
 _UNITS = ("days", 86_400.0), ("h", 3600.0), ("min", 60.0), ("s", 1.0), ("ms", 1e-3)
 
 
@@ -30,7 +31,7 @@ def plot(result: xr.DataArray | Evidence) -> Figure:
     if isinstance(result, Evidence):
         figure, axes = _panels(2, result.best_z.rename("z"))
         _draw_evidence(result, *axes)
-        figure.suptitle(repr(result).strip("<>"))
+        figure.suptitle(repr(result).strip("<>"), wrap=True)
         return figure
     if not isinstance(result, xr.DataArray) or "time" not in result.dims:
         raise UsageError("plot takes scores with a dim called 'time', or the Evidence of a test")
@@ -79,9 +80,19 @@ def draw_lags(
     lags, best = evidence.by_lag["lag"].to_numpy(), evidence.lag if lag is None else lag
     unit, size = "frames", 1.0
     if evidence.unit == "s":
-        unit, size = next(each for each in _UNITS if lags.max() >= 5 * each[1] or each[0] == "ms")
-    axes.plot(lags / size, evidence.by_lag, marker="." if len(lags) < 30 else "")
+        furthest = max(map(abs, evidence.searched))
+        unit, size = next(each for each in _UNITS if furthest >= 5 * each[1] or each[0] == "ms")
+    if (quick := evidence.shortlist) is not None:  # as a backdrop, on no scale of its own
+        shown = quick.coarsen(lag=-(-len(quick) // _POINTS), boundary="pad").max()
+        heights = shown / (float(shown.max()) or 1) * max(1, float(evidence.by_lag.max()))
+        axes.plot(shown["lag"] / size, heights, color="lightgrey", label="shortlist")
+    axes.plot(lags / size, evidence.by_lag, color="C0", marker="." if len(lags) < 30 else "")
     axes.axvline(best / size, color="C1", linewidth=1, label=f"{best / size:.4g} {unit}")
+    if evidence.found:
+        low, high = best - evidence.lag_error, best + evidence.lag_error
+        axes.axvspan(low / size, high / size, color="C1", alpha=0.2, linewidth=0)
+        if evidence.rival is not None:
+            axes.axvline(evidence.rival / size, color="C1", linestyle=":", label="rival")
     if evidence.null.size:
         threshold = float(np.quantile(evidence.null, 1 - (level or evidence.search.level)))
         axes.axhline(threshold, color="grey", linestyle="--", label="chance")

@@ -208,6 +208,10 @@ def _disturbed(x: list[Array], y: list[Array], few: int) -> Array:
     runs = runs[(_holding(runs, out > _WILD) > 0) & (runs[:, 1] - runs[:, 0] < count / 5)]
     wild = _flags(runs, count)
     events = runs_of(wild | jumps, _NEAR)
+    loose = runs_of(np.maximum(*far) > _SKIRT, 2)
+    loose = loose[np.minimum(*(_holding(loose, side > _WILD) for side in far)) > 0]
+    if len(loose) == 1 and len(events) <= 1 and np.ptp(loose) < count / 10:
+        return _flags(loose, count) | _flags(events, count)  # one moment, with or without a lag
     if len(events) <= few:
         flags = _flags(events, count)
         return flags & (not _lagged(far, flags))

@@ -34,6 +34,7 @@ _PERIODIC, _PERIODIC_WINDOWS = 0.5, 8  # scores that recur so nearly need this m
 _DRAWS_PER_LEVEL = 3  # distinct surrogates for a level of 1: so 60 for a level of 0.05
 _MOST_LAPS = 64
 _VALUES, _WORK = 1 << 21, 2e11  # lags times cells; and that times frames times the window
+_TOWERS = 12  # times the usual piece's spread over the shifts
 _CARRIES = 0.5  # of the evidence: a moment with more must be done without
 _MANY_WINDOWS = 6  # from so many on, a whole window counts as one moment
 _BRIEF = 16  # in a shorter recording, a moment is this part of it
@@ -145,6 +146,7 @@ class Nearby:
         error, signs = math.inf, np.zeros(pair.cells.size, int)
         if found:
             error = lag_error(test.leading(lags.start + top), lags, top, question.search.seed)
+            error = error if plan.max_lag else question.limit
             window = int(scanned.best_cell[:, lags.start + top].argmax())
             signs = signs_at(plan, pair.cells, window, top - plan.max_lag)
         windows = np.maximum(scanned.counts.sum(axis=0), 1e-9)[:, None]
@@ -191,11 +193,14 @@ class Nearby:
             return "the recording is too short to test, for signals that repeat so regularly"
         return None
 
-    def without_its_moment(self) -> tuple[Nearby, float] | None:
+    def without_its_moment(self, found: bool) -> tuple[Nearby, float] | None:
         """If one moment holds most of the evidence, the search without it, and its time."""
         plan, shift = self.plan, self.plan.lags.start + self.top
-        shares = self.test.leading(shift).parts(shift)[:, shift]
-        if shares.max() <= _CARRIES * shares.sum():
+        parts = self.test.leading(shift).parts(shift)
+        shares, spreads = parts[:, shift], parts.std(axis=1)
+        # Surrogates hold such a moment too, so it may also be what keeps a relation from passing.
+        towers = len(parts) >= _MANY_WINDOWS and shares.max() > _TOWERS * np.median(spreads)
+        if not (found or towers) or shares.max() <= _CARRIES * shares.sum():
             return None
         within = np.where(
             plan.piece_of == shares.argmax(), self.scanned.best_cell[:, shift], -np.inf

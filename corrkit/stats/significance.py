@@ -185,7 +185,7 @@ def _robust(near: Nearby) -> Evidence:
     """The evidence of a range, which must stand without its strongest moment."""
     evidence = near.evidence()
     with contextlib.suppress(InputError):
-        if evidence.found and (again := near.without_its_moment()):
+        if again := near.without_its_moment(evidence.found):
             rest, moments = again[0].evidence(), tuple(_labels(near.question.pair, [again[1]]))
             if not rest.found:
                 verdict = {
@@ -193,7 +193,7 @@ def _robust(near: Nearby) -> Evidence:
                     for k in ("p_value", "untestable", "cell_p_values", "lag_error", "signs")
                 }
                 return replace(evidence, **verdict, moments=moments)
-            if abs(rest.lag_frames - evidence.lag_frames) > _SAME_LAG:
+            if not evidence.found or abs(rest.lag_frames - evidence.lag_frames) > _SAME_LAG:
                 return replace(rest, moments=moments)
             return replace(evidence, p_value=max(evidence.p_value or 1, rest.p_value or 1))
     return evidence

@@ -218,7 +218,11 @@ class Trial:
     def at_the_edge(self) -> bool:
         """Whether the best lag is the furthest that was tried."""
         lags, step = self.evidence.searched, self.job.clock.step
-        return lags[1] >= step and min(abs(self.evidence.lag - end) for end in lags) < step / 4
+        return (
+            lags[1] > 0
+            and self.evidence.by_lag.size > 1
+            and min(abs(self.evidence.lag - end) for end in lags) < step / 4
+        )
 
 
 def tried(job: Job, logging: Logging) -> list[Trial]:
@@ -231,7 +235,10 @@ def tried(job: Job, logging: Logging) -> list[Trial]:
             failures.append(error)
     if not trials:
         raise failures[0]
-    return [trial for trial in trials if not trial.evidence.untestable] or trials
+    # Whitening hides a rhythm from the test, but a few beats of two hearts coincide as easily.
+    brief = {t.job.recipe.rate for t in trials if "repeat" in (t.evidence.untestable or "")}
+    tested = [trial for trial in trials if not trial.evidence.untestable]
+    return [trial for trial in tested if trial.job.recipe.rate not in brief] or tested or trials
 
 
 def most_telling(trials: list[Trial]) -> Trial:
@@ -245,6 +252,7 @@ def most_telling(trials: list[Trial]) -> Trial:
         peer = max(other.height for other in found if other.job.recipe.rate == rate)
         strong = trial.height >= max(_SHARPER * top.height, _WHITENED * peer)
         covers = evidence.searched[0] <= top.evidence.lag <= evidence.searched[1]
-        if strong and covers and not trial.at_the_edge:
+        resolved = evidence.by_lag.size > 1 or top.evidence.by_lag.size == 1
+        if strong and covers and resolved and not trial.at_the_edge:
             return trial
     return top

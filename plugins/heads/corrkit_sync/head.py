@@ -44,10 +44,12 @@ class Sync(Head):
         sentence = f"The offset cannot be told: {doubt}." if doubt else _in_words(drift, job)
         values = {
             "offset_ms": round(1000 * drift.offset, 1),
+            "offset_error_ms": round(1000 * evidence.lag_error, 1) if evidence.found else None,
             "reliable": doubt is None,
             "p_value": evidence.p_value,
             "drift_ms_per_min": None if measured is None else round(60_000 * drift.slope, 1),
         }
+        sentence = f"{sentence} {evidence.remark}".strip()
         if self.fix and doubt:
             sentence, values = (
                 f"{sentence} No corrected copy was written.",
@@ -76,11 +78,15 @@ def _doubt(evidence: Evidence, drifts: bool) -> str | None:
     if drifts:
         return None
     lags, scores = evidence.by_lag["lag"].to_numpy(), evidence.by_lag.to_numpy()
-    if len(lags) > 1 and scores.argmax() in (0, len(lags) - 1):
+    if len(lags) > 1 and (
+        scores.argmax() in (0, len(lags) - 1) or evidence.lag in evidence.searched
+    ):
         return f"it lies at or beyond the end of the search, {abs(evidence.lag):.2g} s"
     elsewhere = np.where(np.abs(lags - evidence.lag) > _SAME_PEAK, scores, -np.inf)
-    if elsewhere.max() > _RIVAL * scores.max():
-        rival = lags[elsewhere.argmax()]
+    rival = lags[elsewhere.argmax()] if elsewhere.max() > _RIVAL * scores.max() else None
+    if evidence.rival is not None and not lags[0] <= evidence.rival <= lags[-1]:
+        rival = evidence.rival
+    if rival is not None:
         return f"{1000 * evidence.lag:.0f} ms and {1000 * rival:.0f} ms fit about equally well"
     return None
 

@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy.ndimage import gaussian_filter1d
 
 import corrkit
 from corrkit.testing import check_modality
+from tests.benchmarks.shared_artefacts import pair
 
 
 @pytest.fixture
@@ -45,7 +47,8 @@ def test_the_related_pair_and_its_lag_are_found_and_recorded(compare, save, rng)
     assert line["found"]
     assert not line["lag_ambiguous"]
     assert line["lag_ms"] == pytest.approx(700, abs=30)
-    assert line["best_pair"] == ["=cause", "echo"]
+    assert abs(line["lag_ms"] - 700) <= line["lag_error_ms"] < 50
+    assert (line["best_pair"], line["sign"]) == (["=cause", "echo"], -1)
     assert 0.7 < line["score"] <= 1
     folder = Path(line["output"])
     result = xr.open_zarr(folder / "result.zarr", consolidated=False)
@@ -108,6 +111,42 @@ def test_heartbeats_are_related_only_if_they_are_the_same_beats(compare, save, r
     if shared:
         assert line["lag_ambiguous"]
         assert line["lag_ms"] == pytest.approx(200, abs=40)
+
+
+@pytest.mark.parametrize("kind", ["held unevenly", "drop-out codes"])
+def test_what_the_logger_did_to_both_is_no_relation(compare, save, rng, kind):
+    x, y = pair(rng, kind)
+    both = save("both.csv", time=np.arange(1000) / 50, x=x, y=y)
+    line = compare(both, both)
+    assert not line["found"]
+    assert ("disturbed together" in line["answer"]) == bool(line["ignored_s"]) == (x.min() < -99)
+
+
+def test_the_lag_is_searched_as_far_as_was_asked_and_no_further(compare, save, rng):
+    source, times = wander(rng, 900), np.arange(900) / 10
+    x, y = save("x.csv", time=times[:300], a=source[450:750]), save("y.csv", time=times, b=source)
+    far = compare(x, y, "--max-lag", "60s")
+    assert (far["found"], far["max_lag_ms"]) == (True, 60_000)
+    assert far["lag_ms"] == pytest.approx(45_000, abs=20)
+    assert far["score"] > 0.8
+    near = compare(y, save("z.csv", time=times + 0.4, c=source), "--max-lag", "0.25s")
+    assert near["lag_ms"] == near["max_lag_ms"] == 250
+    assert "furthest tried" in near["answer"]
+
+
+def test_no_channel_is_its_own_partner(compare, save, rng):
+    a, b = rng.normal(size=(2, 300))
+    both = save("both.csv", time=np.arange(300) / 10, a=a, b=b)
+    line = compare(both, both, "--x-columns", "a,b", "--y-columns", "a,b")
+    assert not line["found"]
+    assert sorted(line["best_pair"]) == ["a", "b"]
+    assert "same column" in compare(both, both, "--x-columns", "a", "--y-columns", "a")["error"]
+
+
+def test_two_videos_with_still_parts_get_a_score(compare, video, tmp_path):
+    line = compare(video, shutil.copy(video, tmp_path / "copy.mp4"))
+    assert line["found"]
+    assert 0.5 < line["score"] <= 1
 
 
 def test_two_trends_are_not_related(compare, save):

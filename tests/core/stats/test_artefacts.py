@@ -1,0 +1,87 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import corrkit
+from corrkit.stats.artefacts import runs_of
+from tests.benchmarks.shared_artefacts import pair, smooth
+
+BLATANT = [
+    "held unevenly",
+    "zero padding",
+    "drop-out codes",
+    "many drop-outs",
+    "bumps",
+    "bursts of noise",
+    "clipped",
+    "steps",
+    "resets",
+    "sawtooth",
+]
+"""Each of these passes for a relation in most pairs, unless it is taken out."""
+
+
+def search(x, y, **more):
+    return corrkit.significance(x, y, window=50, max_lag=10, surrogates=199, **more)
+
+
+@pytest.mark.parametrize("kind", BLATANT)
+def test_what_a_logger_does_to_both_sides_is_no_evidence(rng, kind):
+    assert sum(search(*pair(rng, kind)).found for _ in range(8)) <= 2
+
+
+@pytest.mark.parametrize("kind", ["zero padding", "drop-out codes", "steps", "step in gain"])
+def test_a_relation_is_found_beneath_the_artefacts(rng, kind):
+    evidence = search(*pair(rng, kind, gain=-1))
+    assert (evidence.found, evidence.lag_frames, evidence.sign) == (True, 5, -1)
+    assert evidence.moments
+
+
+def test_held_values_are_searched_at_the_pace_of_their_updates(rng):
+    x = rng.normal(size=300)
+    y = np.roll(x, 2) + rng.normal(size=300)
+    evidence = corrkit.significance(np.repeat(x, 10), np.repeat(y, 10), max_lag="1s", rate=50)
+    assert (evidence.found, evidence.lag_frames) == (True, 20)
+    assert evidence.lag == pytest.approx(0.4, abs=0.05)
+
+
+@pytest.mark.parametrize(("frames", "late"), [(1000, 0), (1000, 4), (300, 4)])
+def test_one_shared_moment_is_no_evidence_and_its_time_is_given(rng, frames, late):
+    x, y = rng.normal(size=(2, frames))
+    x[220:230] += 12 * np.hanning(10)
+    y[220 + late : 230 + late] += 12 * np.hanning(10)
+    evidence = search(x, y, rate=50)
+    assert not evidence.found
+    assert evidence.moments == (pytest.approx(4.5, abs=0.15),)
+    assert "one moment, at 4." in evidence.remark
+
+
+def test_a_few_events_that_arrive_with_a_lag_are_evidence(rng):
+    events = np.convolve(np.isin(np.arange(600), [70, 190, 330, 410, 540]), np.hanning(15), "same")
+    x, y = 10 * np.stack([events, np.roll(events, 3)]) + rng.normal(size=(2, 600))
+    evidence = search(x, y)
+    assert (evidence.found, evidence.lag_frames) == (True, 3)
+
+
+@pytest.mark.parametrize("noise", [0, 0.02])
+def test_a_switch_that_both_sides_record_is_evidence(rng, noise):
+    switch = np.cumsum(rng.random(1000) < 0.05) % 2
+    evidence = search(*(switch + noise * rng.normal(size=(2, 1000))))
+    assert (evidence.found, evidence.lag_frames) == (True, 0)
+
+
+@pytest.mark.parametrize("level", [0, 0.1, 1e9 + 0.1])
+def test_two_constants_are_not_related(level):
+    assert not search(np.full(500, level), np.full(500, 7.3)).found
+
+
+def test_clean_signals_lose_no_frames(rng):
+    x = smooth(rng)
+    assert not corrkit.shared_artefacts(x, x + smooth(rng)).spoilt.any()
+
+
+@given(st.lists(st.booleans(), max_size=30))
+def test_runs_hold_the_true_flags_and_no_others(flags):
+    runs = runs_of(np.array(flags, bool))
+    assert [row for run in runs for row in range(*run)] == np.flatnonzero(flags).tolist()
