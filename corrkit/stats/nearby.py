@@ -23,7 +23,7 @@ from corrkit.stats.plan import Plan
 from corrkit.stats.scan import Checkpoint, Scan, scan, scan_reshuffled
 from corrkit.stats.search import Search
 from corrkit.stats.series import Series
-from corrkit.stats.statistics import ALIKE, ENOUGH_PIECES, Test, raw_curve
+from corrkit.stats.statistics import ALIKE, ENOUGH_PIECES, MANY_WINDOWS, Test, raw_curve
 from corrkit.streams.alignment import Pair
 
 SHORTEST = 40
@@ -36,8 +36,7 @@ _MOST_LAPS = 64
 _VALUES, _WORK = 1 << 21, 2e11  # lags times cells; and that times frames times the window
 _TOWERS = 12  # times the usual piece's spread over the shifts
 _CARRIES = 0.5  # of the evidence: a moment with more must be done without
-_MANY_WINDOWS = 6  # from so many on, a whole window counts as one moment
-_BRIEF = 16  # in a shorter recording, a moment is this part of it
+_BRIEF = 16  # a moment is a window, or with few of those, this part of the recording
 
 
 @dataclass(frozen=True)
@@ -199,7 +198,7 @@ class Nearby:
         parts = self.test.leading(shift).parts(shift)
         shares, spreads = parts[:, shift], parts.std(axis=1)
         # Surrogates hold such a moment too, so it may also be what keeps a relation from passing.
-        towers = len(parts) >= _MANY_WINDOWS and shares.max() > _TOWERS * np.median(spreads)
+        towers = len(parts) >= MANY_WINDOWS and shares.max() > _TOWERS * np.median(spreads)
         if not (found or towers) or shares.max() <= _CARRIES * shares.sum():
             return None
         within = np.where(
@@ -210,7 +209,7 @@ class Nearby:
         shared = self._by_frame(window, shift)
         brief = min(size, max(3, plan.frames // _BRIEF))
         totals = np.convolve(shared, np.ones(brief), "valid")
-        if len(plan.starts) < _MANY_WINDOWS:
+        if len(plan.starts) < MANY_WINDOWS:
             if totals.max() * shares.max() <= _CARRIES * shared.sum() * shares.sum():
                 return None
             span = start + int(totals.argmax()) + np.array([-1, brief + 1])

@@ -15,6 +15,7 @@ from corrkit.stats.scan import Scan
 from corrkit.stats.search import Search
 
 ENOUGH_PIECES = 3
+MANY_WINDOWS = 6
 ALIKE = 8  # surrogates fewer shifts apart than this count as one
 _LAG_BLUR = np.array([0.2, 0.6, 0.2], np.float32)  # a true peak spans neighbouring lags
 _COHERENT = 1.1  # true shifts that spread so much wider than surrogates show pieces in step
@@ -68,7 +69,7 @@ class Statistic:
             moved = np.ascontiguousarray(offsets[:, term.pieces])
             drawn += widen * surrogates.best_sums(term.table, term.counts, moved, count)
         null = drawn.max(axis=1)
-        if widest > _COHERENT and away.sum() > count:
+        if widest > _COHERENT and len(plan.starts) >= MANY_WINDOWS and away.sum() > count:
             # Rhythms and regular updates make peaks that recur, and no one piece shows how high.
             recurring = sliding_window_view(curve[away], count).max(axis=1).mean()
             recurring /= plan.unbroken

@@ -119,16 +119,16 @@ def shots(rng, lengths, gain):
 
 @pytest.mark.parametrize("lengths", [[200] * 3, [25] * 30, [400, 12, 30, 12, 90, 20, 20]])
 def test_the_evidence_of_shots_adds_up_though_each_has_its_own_cell(rng, lengths):
-    def search(gain, roving=True):
-        grid, sound = shots(rng, lengths, gain)
+    def search(grid, sound, roving=True):
         return corrkit.significance(
             grid, sound, window=40, max_lag=3, roving=roving, surrogates=199
         )
 
-    roving, fixed = search(1), search(1, roving=False)
+    film = shots(rng, lengths, 1)
+    roving, fixed = search(*film), search(*film, roving=False)
     assert (roving.found, roving.lag_frames) == (True, -2)
     assert roving.by_lag.max() > fixed.by_lag.max()
-    assert_valid([search(0).p_value for _ in range(20)], least=20)
+    assert_valid([search(*shots(rng, lengths, 0)).p_value for _ in range(20)], least=20)
 
 
 def test_short_windows_weigh_less_than_long_ones(rng):
