@@ -25,6 +25,10 @@ from corrkit import (
 
 _FEWEST_SAMPLES = 4
 _OCTAVES = 5
+_RIVAL = 0.5  # of the highest peak: uneven cycles split the true one
+_PLACES = 9
+_SWING = 0.35  # how far one cycle may differ from those around it
+_SAMPLES_A_CYCLE = 32  # enough for the fastest, once it is blurred
 
 
 class _Windowed(FeatureExtractor):
@@ -146,12 +150,56 @@ class BandPower(_Spectral):
         return np.asarray(power @ members.T * (2 / (size * weight[..., None])))
 
 
+@jit
+def _local_likeness(slope: Array, centre: float, period: float) -> tuple[int, Array]:
+    """The autocorrelation at the lags near a period, over the pairs centred within one of it."""
+    shortest = int(period * (1 - _SWING))
+    likeness = np.zeros(math.ceil(period * (1 + _SWING)) + 1 - shortest)
+    for lag in range(shortest, shortest + len(likeness)):
+        first, total = centre - lag / 2, 0.0
+        end = min(len(slope) - lag, int(first + period) + 1)
+        for at in range(max(0, int(first - period)), end):
+            total += max(0.0, period - abs(at - first)) * slope[at] * slope[at + lag]
+        likeness[lag - shortest] = total / period**2
+    return shortest, likeness
+
+
+@jit
+def _best_period(slope: Array, periods: Array) -> float:
+    """The period that fits best if each cycle may have its own length near it."""
+    fits = np.zeros(len(periods))
+    for index, period in enumerate(periods):
+        for centre in np.linspace(0, len(slope), _PLACES):
+            fits[index] += _local_likeness(slope, centre, period)[1].max()
+    return float(periods[fits.argmax()])
+
+
+def _cycle_length(slope: Array, centre: float, periods: Array) -> float:
+    """The length of the cycle at `centre`, near the best of some periods."""
+    usual = _best_period(slope, periods) if len(periods) > 1 else float(periods[0])
+    shortest, curve = _local_likeness(slope, centre, usual)
+    top = int(curve.argmax())
+    return shortest + top + peak_offset(curve, top) if 0 < top < len(curve) - 1 else usual
+
+
+def _rivals(curve: Array) -> Array:
+    """The places of a curve's few highest peaks, if they are near the highest."""
+    padded = np.pad(curve, 1)
+    peaks = np.flatnonzero((curve >= padded[:-2]) & (curve > padded[2:]))
+    peaks = peaks[curve[peaks] >= _RIVAL * curve.max()]
+    return peaks[np.argsort(-curve[peaks])[:3]]
+
+
 class Rhythm(_Spectral):
-    """How often the signal repeats, in hertz: the heart rate of an ECG, the cadence of a walk."""
+    """How often the signal repeats, in hertz: the heart rate of an ECG, the cadence of a walk.
+
+    It follows each cycle, so a heart rate keeps the breathing in it.
+    """
 
     name = "rhythm"
 
     span: Length = Field(default="4s", description="It must hold two of the slowest cycles.")
+    each_cycle: bool = Field(default=True, description="False gives the mean rate over the span.")
     slowest_hz: PositiveFloat = Field(default=0.6, description="The lowest rate to consider.")
     fastest_hz: PositiveFloat = Field(default=3.0, description="The highest rate to consider.")
 
@@ -172,11 +220,18 @@ class Rhythm(_Spectral):
         length = 1 << (size + longest).bit_length()
         # The slope, free of wander, and blurred so that sharp beats meet when their spacing varies.
         pace = (0.2 * np.pi * shortest * np.fft.rfftfreq(length)) ** 2
-        power = np.abs(np.fft.rfft(np.nan_to_num(np.diff(windows)), length)) ** 2
-        likeness = np.fft.irfft(power * np.exp(-pace))
+        spectra = np.fft.rfft(np.nan_to_num(np.diff(windows)), length)
+        likeness = np.fft.irfft(np.abs(spectra) ** 2 * np.exp(-pace))
         curves = likeness[..., shortest : longest + 1].reshape(-1, longest + 1 - shortest)
-        periods = [
-            shortest + top + peak_offset(curve, top) if curve[top] > 0 else np.nan
-            for curve, top in zip(curves, curves.argmax(axis=1), strict=True)
-        ]
+        skip = max(1, shortest // _SAMPLES_A_CYCLE)
+        slopes = np.fft.irfft(spectra * np.exp(-pace / 4))[..., : size - 1 : skip]
+        periods = np.full(len(curves), np.nan)
+        for index in np.flatnonzero(curves.max(axis=1) > 0):
+            curve, slope = curves[index], slopes[np.unravel_index(index, slopes.shape[:-1])].copy()
+            usual = shortest + np.array([top + peak_offset(curve, top) for top in _rivals(curve)])
+            periods[index] = (
+                skip * _cycle_length(slope, (size / 2 - 1) / skip, usual / skip)
+                if self.each_cycle
+                else usual[0]
+            )
         return np.asarray(rate / np.reshape(periods, (*windows.shape[:-1], 1)))

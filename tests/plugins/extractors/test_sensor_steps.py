@@ -105,3 +105,15 @@ def test_the_level_loses_glitches_and_the_envelope_keeps_them():
     level, envelope = through(spiked, "aspects", clock=Clock(1.0, 0.1, 80)).T
     np.testing.assert_allclose(level, values[100:900:10], atol=0.02)
     assert envelope.argmax() == 40
+
+
+def test_rhythm_keeps_the_breathing_in_a_heart_rate():
+    times, clock = np.arange(10_000) / 250, Clock(4.0, 0.25, 128)
+    breath = np.sin(2 * np.pi * 0.25 * times)
+    beats = np.interp(np.arange(1, 43), np.cumsum(1.1 + 0.08 * breath) / 250, times)
+    since = times[:, None] - beats
+    ecg = np.exp(-((since / 0.015) ** 2)) + 0.3 * np.exp(-(((since - 0.3) / 0.05) ** 2))
+    found = np.ravel(through(ecg.sum(axis=1), "rhythm", rate=250, clock=clock))
+    true = np.interp(clock.times, times, breath)
+    assert np.corrcoef(found, true)[0, 1] > 0.95
+    assert np.polyfit(true, found, 1)[0] == pytest.approx(0.08, rel=0.25)
