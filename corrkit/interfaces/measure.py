@@ -134,12 +134,21 @@ class CorrespondenceMeasure(Component):
 
     @property
     def needs_rate(self) -> bool:
-        """Whether the measure counts on evenly spaced frames, and so on `for_rate`."""
+        """Whether the measure counts on evenly spaced frames, as all do that use `for_rate`."""
         return type(self).for_rate is not CorrespondenceMeasure.for_rate
 
     def for_rate(self, rate: float | None) -> Self:
         """This measure, told its frames a second, or None if the streams have no times."""
         return self
+
+    @property
+    def lookback(self) -> int:
+        """The frames by which a directed measure already takes y to be late. Lags include them."""
+        return 0
+
+    def shift_for(self, lag: int) -> int:
+        """The frames by which y must be moved earlier, to be scored at a lag."""
+        return max(0, lag - self.lookback) if self.lookback else lag
 
     def spread_out(self) -> tuple[str, dict[float, Self]] | None:
         """A dim that `correspond` adds, such as frequency, and the measure for each label."""

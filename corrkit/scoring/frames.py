@@ -37,7 +37,8 @@ def frame_scores(
     DataArray
         ``(time, *cells)`` on the times of x, dask-backed. NaN where no window is free of NaN.
     """
-    chosen, pair = as_measure(measure), Pair.of(x, y).lagged(lag)
+    chosen = as_measure(measure)
+    pair = Pair.of(x, y).lagged(chosen.shift_for(lag))
     pair.require(chosen.shortest_window)
     size = min(len(pair), window_frames(window, pair.step, chosen))
     segments = segment_rows(pair.x.segment_starts() | pair.y.segment_starts())

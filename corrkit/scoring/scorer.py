@@ -136,11 +136,16 @@ class Scorer:
         return scores
 
 
+def told(measure: CorrespondenceMeasure, pair: Pair, window: int) -> CorrespondenceMeasure:
+    """A measure that knows a pair's rate, and its window."""
+    return measure.for_rate(1 / pair.step if pair.step else None).for_window(window)
+
+
 def calibration(
     pair: Pair, measure: CorrespondenceMeasure, window: int, whole: Pair | None = None
 ) -> Call[Scorer]:
     """The task that calibrates a measure for a pair, which may hold some cells of `whole`."""
-    measure = measure.for_rate(1 / pair.step if pair.step else None).for_window(window)
+    measure = told(measure, pair, window)
     fitting = (1, pair.cells.size) if len(pair.cells.groups) == 1 else (1,)
     if measure.state and max(map(len, measure.state.values())) not in fitting:
         raise UsageError("the measure was calibrated on other cells than these")

@@ -11,7 +11,7 @@ import xarray as xr
 
 from corrkit.execution import scheduling
 from corrkit.interfaces.measure import CorrespondenceMeasure, as_measure
-from corrkit.scoring.scorer import Scorer, calibration, label_scores, scores_template
+from corrkit.scoring.scorer import Scorer, calibration, label_scores, scores_template, told
 from corrkit.scoring.whole import streams_whole, whole_scores
 from corrkit.streams.alignment import Pair, window_frames
 from corrkit.streams.blocks import SEGMENT_START, segment_starts
@@ -90,13 +90,14 @@ def window_scores(
     DataArray
         As from `correspond`, on the times of x, and always dask-backed.
     """
-    return _scores(Pair.of(x, y).lagged(lag), as_measure(measure), window, lazy=True)
+    chosen = as_measure(measure)
+    return _scores(Pair.of(x, y).lagged(chosen.shift_for(lag)), chosen, window, lazy=True)
 
 
 def _scores(pair: Pair, measure: CorrespondenceMeasure, window: Length, lazy: bool) -> xr.DataArray:
     size = window_frames(window, pair.step, measure)
     pair.require(size)
-    if spread := measure.spread_out():
+    if spread := told(measure, pair, size).spread_out():
         dim, measures = spread
         each = [_scores(pair, one, size, lazy) for one in measures.values()]
         joined = xr.concat(each, dim, coords="minimal", compat="override")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 
 import dask.array
@@ -9,7 +10,7 @@ import numpy as np
 
 from corrkit.interfaces.component import Array
 from corrkit.interfaces.measure import CorrespondenceMeasure, Side, as_measure, windows_of
-from corrkit.scoring.windows import correspond
+from corrkit.scoring import windows
 from corrkit.testing.assertions import (
     check_component,
     promise,
@@ -29,6 +30,7 @@ def check_measure(
     *,
     window: int | None = None,
     features: tuple[int, int] = (3, 2),
+    rate: float = 25.0,
     tolerance: float = 1e-6,
     formula: Callable[[Array, Array], float] | None = None,
 ) -> None:
@@ -41,6 +43,8 @@ def check_measure(
         Frames; by default 16, or the measure's shortest window if that is longer.
     features : (int, int)
         How many features each side of the made-up streams has.
+    rate : float
+        Their frames a second.
     tolerance : float
         How far two float64 scores may differ, as a fraction of the largest.
     formula : callable, optional
@@ -50,7 +54,7 @@ def check_measure(
     chosen = as_measure(measure).with_state({})
     check_component(chosen)
     size = window or max(16, chosen.shortest_window)
-    chosen = chosen.for_window(size)
+    chosen = chosen.for_rate(rate).for_window(size)
     if formula is not None:
         x, y = _related(size, (1, 1), features)
         with promise(chosen, "score must equal the formula"):
@@ -58,7 +62,7 @@ def check_measure(
             require_equal(found, formula(x[:, 0], y[:, 0]), tolerance)
     for cells in (3, 1), (1, 2), (2, 2):
         x, y = _related(2 * size + 5, cells, features)
-        _check_methods(_calibrated(chosen, x, y), x, y, size, tolerance)
+        _check_methods(_calibrated(chosen, x, y), x, y, size, rate, tolerance)
 
     x, y = _related(size + 1, (_MANY_CELLS, 1), features)
     ready, last = _calibrated(chosen, x, y), slice(_MANY_CELLS - 2, _MANY_CELLS)
@@ -66,7 +70,8 @@ def check_measure(
         alone = _calibrated(chosen, x[:, last], y).slide(x[:, last], y, size)
         require_equal(ready.slide(x, y, size)[:, last], alone, tolerance)
 
-    _check_in_use(chosen, *_related(3 * size, (3, 1), features), size, tolerance)
+    x, y = _related(3 * size, (3, 1), features)
+    _check_in_use(chosen, x, np.roll(y, int(chosen.directed), axis=0), size, rate, tolerance)
 
 
 def _related(count: int, cells: tuple[int, int], features: tuple[int, int]) -> tuple[Array, Array]:
@@ -125,7 +130,7 @@ def _scanned_by_definition(
 
 
 def _check_methods(
-    measure: CorrespondenceMeasure, x: Array, y: Array, window: int, tolerance: float
+    measure: CorrespondenceMeasure, x: Array, y: Array, window: int, rate: float, tolerance: float
 ) -> None:
     with promise(measure, "score must give one finite number, the same each time"):
         expected = _slid_by_definition(measure, x, y, window)
@@ -149,7 +154,7 @@ def _check_methods(
         return np.asarray(found.sum(axis=0))
 
     def live(a: Array, b: Array) -> Array:
-        tracker = measure.tracker(window)
+        tracker = measure.tracker(window, rate)
         return np.stack([tracker.update(*frame) for frame in zip(a, b, strict=True)])[window - 1 :]
 
     agrees("score_batch must equal score", batch, expected)
@@ -169,11 +174,12 @@ def _check_methods(
 
 
 def _check_in_use(
-    measure: CorrespondenceMeasure, x: Array, y: Array, window: int, tolerance: float
+    measure: CorrespondenceMeasure, x: Array, y: Array, window: int, rate: float, tolerance: float
 ) -> None:
     """What users see: the measure under the core's handling of chunks, NaN and precision."""
     ready = _calibrated(measure, x, y)
     expected = ready.slide(x, y, window)
+    correspond = functools.partial(windows.correspond, rate=rate)
     with promise(measure, "related streams must score higher than unrelated ones"):
         chance = ready.slide(x, np.random.default_rng(1).permutation(y), window).mean()
         require(expected.mean() > chance, f"they score {expected.mean():.4g} and {chance:.4g}")
@@ -202,7 +208,7 @@ def _check_in_use(
     holed[window + 2, 1, 0], spoilt[3 : window + 3, 1] = np.nan, np.nan
     with promise(measure, "NaN must spoil the windows that hold it, and no others"):
         require_equal(correspond(holed, y, ready, window), spoilt, tolerance)
-        tracker = ready.tracker(window)
+        tracker = ready.tracker(window, rate)
         tracked = [tracker.update(*frame) for frame in zip(holed, y, strict=True)]
         require_equal(tracked[window - 1 :], spoilt, tolerance)
     with promise(measure, "calibrate must pass over NaN"):

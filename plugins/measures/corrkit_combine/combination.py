@@ -28,6 +28,7 @@ class Combination(CorrespondenceMeasure):
         "or 'none'.",
     )
     _window: int = PrivateAttr(default=25)
+    _rate: float | None = PrivateAttr(default=None)
 
     @property
     @abstractmethod
@@ -51,6 +52,27 @@ class Combination(CorrespondenceMeasure):
         stateful = any(part.needs_calibration or part.state for part in self.parts)
         return not self.state and (stateful or self.normalize != "none")
 
+    @property
+    def signed(self) -> bool:  # type: ignore[override]
+        return all(part.signed for part in self.parts)
+
+    @property
+    def directed(self) -> bool:  # type: ignore[override]
+        return any(part.directed for part in self.parts)
+
+    @property
+    def lookback(self) -> int:
+        return min(part.lookback for part in self.parts)
+
+    @property
+    def needs_rate(self) -> bool:
+        return any(part.needs_rate for part in self.parts)
+
+    def for_rate(self, rate: float | None) -> Self:
+        copy = self.model_copy()
+        copy._rate = rate
+        return copy
+
     def for_window(self, window: int) -> Self:
         copy = self.model_copy()
         copy._window = window
@@ -60,7 +82,7 @@ class Combination(CorrespondenceMeasure):
         window, state = min(self._window, len(x)), State()
         whole = without_gaps(x), without_gaps(y)
         for index, given in enumerate(self.parts):
-            part = given.for_window(window)
+            part = given.for_rate(self._rate).for_window(window)
             if part.needs_calibration:
                 part = part.with_state(part.calibrate(x, y))
             state |= {f"part{index}.{key}": value for key, value in part.state.items()}
@@ -125,7 +147,7 @@ class Combination(CorrespondenceMeasure):
             return None
         pairs = zip(own, tree.leaves, strict=True)
         return _Together(
-            tree, [u.advance if u else leaf.tracker(window).update for u, leaf in pairs]
+            tree, [u.advance if u else leaf.tracker(window, self._rate).update for u, leaf in pairs]
         )
 
 
@@ -147,7 +169,7 @@ class _Tree:
 
         if rule.needs_calibration:
             raise UsageError(f"{rule.name!r} is not calibrated; corrkit.correspond does that")
-        told = (part.for_window(rule._window) for part in rule.parts)
+        told = (part.for_rate(rule._rate).for_window(rule._window) for part in rule.parts)
         parts = [part.with_state(under(f"part{i}.")) for i, part in enumerate(told)]
         branches = [cls.of(part) if isinstance(part, Combination) else part for part in parts]
         leaves = [leaf for b in branches for leaf in (b.leaves if isinstance(b, _Tree) else [b])]
