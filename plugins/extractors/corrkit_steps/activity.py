@@ -177,9 +177,12 @@ def _best_period(slope: Array, periods: Array) -> float:
 def _cycle_length(slope: Array, centre: float, periods: Array) -> float:
     """The length of the cycle at `centre`, near the best of some periods."""
     usual = _best_period(slope, periods) if len(periods) > 1 else float(periods[0])
-    shortest, curve = _local_likeness(slope, centre, usual)
-    top = int(curve.argmax())
-    return shortest + top + peak_offset(curve, top) if 0 < top < len(curve) - 1 else usual
+    lengths = []
+    for place in centre - usual / 4, centre + usual / 4:  # one would jump from cycle to cycle
+        shortest, curve = _local_likeness(slope, place, usual)
+        if 0 < (top := int(curve.argmax())) < len(curve) - 1:
+            lengths.append(shortest + top + peak_offset(curve, top))
+    return sum(lengths) / len(lengths) if lengths else usual
 
 
 def _rivals(curve: Array) -> Array:
@@ -187,7 +190,7 @@ def _rivals(curve: Array) -> Array:
     padded = np.pad(curve, 1)
     peaks = np.flatnonzero((curve >= padded[:-2]) & (curve > padded[2:]))
     peaks = peaks[curve[peaks] >= _RIVAL * curve.max()]
-    return peaks[np.argsort(-curve[peaks])[:3]]
+    return np.asarray(peaks[np.argsort(-curve[peaks])[:3]])
 
 
 class Rhythm(_Spectral):
