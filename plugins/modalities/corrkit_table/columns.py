@@ -76,6 +76,8 @@ class Stated:
     """Why the start cannot be read."""
     zero: float = 0.0
     """The first row's time, in a file with no date."""
+    time_of_day: float = 0.0
+    """Of a start that has no date."""
 
 
 @dataclass(frozen=True, eq=False)

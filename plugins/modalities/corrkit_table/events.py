@@ -10,10 +10,11 @@ import xarray as xr
 
 from corrkit import Array, InputError, Signal
 from corrkit_table import headings
-from corrkit_table.clocks import Choices, placed, rises, stamps_in
+from corrkit_table.clocks import rises
 from corrkit_table.columns import Column, Sheet, cells_of
 from corrkit_table.counters import counts
 from corrkit_table.signals import Explained
+from corrkit_table.stamps import Choices, placed, stamps_in
 from corrkit_table.timeline import Timeline
 
 _SHORTEST = 5  # samples that an event lasts at least, so that no filter takes it for a glitch
@@ -29,8 +30,10 @@ class Raster:
     def __init__(self, onsets: Array, durations: Array, kinds: Array, zoned: bool | None) -> None:
         if not len(onsets):
             raise InputError("it lists no events")
+        if (far := np.flatnonzero(abs(onsets) + durations > 1e12)).size:
+            raise InputError(f"event {far[0] + 1} has an impossible time")
         apart = np.diff(np.unique(onsets))
-        usual = float(np.median(apart)) if len(apart) else 1.0
+        usual = max(1e-6, float(np.median(apart))) if len(apart) else 1.0
         rate = min(1000.0, 10.0 ** math.ceil(math.log10(50 / usual)))
         rate = max(rate, 100.0) if usual < 60 else rate
         spare = np.maximum(0, _SHORTEST / rate - durations) / 2
@@ -40,8 +43,8 @@ class Raster:
         first = math.floor(min(origin, starts.min() - 1 / rate) * rate)
         count = math.ceil(ends.max() * rate) + 2 - first
         if count > 2e6 + 2e4 * len(onsets):
-            far = int(abs(ends - np.median(onsets)).argmax())
-            raise InputError(f"event {far + 1} lies far from the others, at {ends[far]:.12g} s")
+            at = int(abs(ends - np.median(onsets)).argmax())
+            raise InputError(f"event {at + 1} lies far from the others, at {ends[at]:.12g} s")
         self.timeline = Timeline(count, rate, first / rate, zoned=zoned, source="the events' times")
         self._covered = {}
         for kind in dict.fromkeys(kinds.tolist()):

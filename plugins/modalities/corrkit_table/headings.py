@@ -30,7 +30,7 @@ _TIMES = _vocabulary(
     "time times timestamp timestamps datetime date elapsed zeit temps tiempo tijd "
     "seconds sec secs ms millis milliseconds micros microseconds"
 )
-_MAYBE_TIMES = _vocabulary("t ts clock uptime epoch stamp utc unix unixtime hours minutes")
+_MAYBE_TIMES = _vocabulary("t ts clock uptime epoch stamp utc unix unixtime hours hrs minutes min")
 _NEUTRAL = _vocabulary("stamp unix epoch utc posix in since start relative rel")
 _ROW_NUMBERS = _vocabulary("index frame sample row")
 _COUNTERS = _ROW_NUMBERS | _vocabulary(

@@ -10,10 +10,11 @@ import pandas as pd
 
 from corrkit import Array, InputError
 from corrkit_table import headings
-from corrkit_table.clocks import Choices, time_columns, timed
+from corrkit_table.clocks import time_columns, timed
 from corrkit_table.columns import MOST_COLUMNS, Column, Sheet, find
 from corrkit_table.counters import counts
 from corrkit_table.spill import Spill
+from corrkit_table.stamps import Choices
 from corrkit_table.timeline import Timeline
 
 _MOST_KEYS = 1000
@@ -61,7 +62,7 @@ class Part:
                 if len(known) < 3 or known.min() == known.max():
                     flat.append(column)
                 elif counts(known, headings.names_a_counter(column)):
-                    reasons[column] = "a counter"
+                    reasons[column] = "a counter or a ramp"
             if not (waiting := flat):
                 break
         return reasons | dict.fromkeys([] if self.sheet.regular else waiting, "constant or empty")
@@ -152,6 +153,9 @@ def _keys(sheet: Sheet, choices: Choices) -> list[Column]:
         if (now := int(trial.duplicated().sum())) > 0.7 * left:
             continue
         if column not in named and np.mean(np.diff(codes) != 0) < _TURNS and not keys:
+            continue
+        per_time = len(table) / table["time"].nunique()
+        if column not in named and len(np.unique(codes)) > 3 * per_time:
             continue
         if column not in named and column.kind == "number":
             if not _in_turn(codes) or headings.names_a_counter(column):

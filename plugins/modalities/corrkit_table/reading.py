@@ -7,22 +7,23 @@ import contextlib
 import functools
 import importlib
 import logging
+import warnings
 import zoneinfo
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
+from pandas.errors import ParserWarning
 from pydantic import Field, PositiveFloat, field_validator
 
 from corrkit import Array, CorrkitError, InputError, Modality, Signal, is_url, locate, redacted
-from corrkit_table.clocks import Choices
 from corrkit_table.columns import Column, Sheet, cells_of, listed
 from corrkit_table.events import EventSignal, events_in
 from corrkit_table.headings import Unit
 from corrkit_table.parts import Part, parts_of
 from corrkit_table.signals import ColumnSignal
+from corrkit_table.stamps import Choices
 
 
 def library(module: str, extra: str) -> Any:
@@ -143,7 +144,10 @@ def _signal(kind: type[Columnar], settings: str, source: str, version: object) -
     """A worker gets a signal by its name, and opens it once for all its blocks."""
     opener = kind.model_validate_json(settings)
     parsing = opener.model_dump_json(exclude=set(Columnar.model_fields))
-    with np.errstate(all="ignore"):
+    # What NumPy and pandas warn of in a damaged file ends in a refusal that names it.
+    with warnings.catch_warnings():
+        for category in (RuntimeWarning, ParserWarning):
+            warnings.simplefilter("ignore", category)
         if events := opener.events(_sheets(kind, parsing, source, version)):
             return events
         timing = opener.model_dump_json(exclude={"columns"})

@@ -16,6 +16,7 @@ _MOST_EMPTY, _EMPTY_PER_ROW = 1e6, 100  # steps that gaps may span
 _REGULAR = 0.05  # of a step
 _PIECE = 50_000  # rows over which one rate is assumed
 _BURSTS = 16  # among which one is taken to have arrived without delay
+_HASTE = 1.5e-3  # seconds: rows closer than this may be of one burst
 _CALENDAR = 80_000  # seconds: steps of days and months are as the calendar has them
 
 
@@ -207,15 +208,17 @@ def resolution(stamps: Array) -> float:
 def _is_coarse(stamps: Array) -> bool:
     """Whether sorted times repeat because they tick only in their last digit."""
     steps = np.diff(stamps)
-    return not steps.all() and np.median(_sample(steps[steps > 0])) < 1.5 * resolution(stamps)
+    ticks = _sample(steps[steps > 0]) / (resolution(stamps) or np.nan)
+    return bool(not steps.all() and np.median(ticks) < 1.5 and np.mean(ticks > GAP) < 0.05)
 
 
 def _is_exact(stamps: Array) -> bool:
     """Whether sorted times lie on a grid, or say no more than their digits do."""
     steps = _sample(np.diff(stamps))
-    usual = np.median(steps[steps > 0])
-    on_grid = np.mean(abs(steps / usual - (steps / usual).round()) < _REGULAR) > 0.99
-    return (on_grid and np.mean(steps == 0) < 0.1) or usual > _CALENDAR or _is_coarse(stamps)
+    steps = steps / (usual := np.median(steps[steps > 0]))
+    on_grid = np.mean(abs(steps - steps.round()) < _REGULAR) > 0.99 and np.mean(steps == 0) < 0.1
+    bursts = usual < _HASTE and np.mean(steps > GAP) > 0.005
+    return (on_grid and not bursts) or usual > _CALENDAR or _is_coarse(stamps)
 
 
 def _evened(stamps: Array, numbers: Array) -> Array | None:
@@ -268,10 +271,11 @@ def _even_piece(times: Array, numbers: Array, digit: float) -> Array | None:
     even = step * numbers
     delays = times - even
     for rows, own in zip(np.split(every, ends[cuts - 1] + 1), stretches, strict=True):
-        blocks = np.array_split(own, max(1, len(own) // (4 * _BURSTS)))
-        middles, floors = np.array([(b.mean(), np.quantile(delays[b], 0.1)) for b in blocks]).T
+        size = min(len(own), 4 * _BURSTS)
+        blocks = own[: len(own) // size * size].reshape(-1, size)
+        floors = np.quantile(delays[blocks], 0.1, axis=1)
         wander = floors - np.median(floors) if np.ptp(floors) > 0.5 * jitter else 0 * floors
-        drift = np.interp(rows, middles, wander)
+        drift = np.interp(rows, blocks.mean(axis=1), wander)
         own = rows if np.ptp(delays[rows]) < 1.1 * digit else own  # rounding spares no row
         even[rows] += drift + offset_of(delays[own] - drift[own - rows[0]], digit)
     return even
@@ -290,9 +294,11 @@ def _losses(delays: Array, least: float) -> Array:
     delays = delays.copy()
     for _ in range(4):  # each pass finds one of several that lie close together
         padded = np.pad(delays, _BURSTS, constant_values=np.inf)
-        floors = np.lib.stride_tricks.sliding_window_view(padded, _BURSTS).min(axis=1)
+        floors = ndimage.minimum_filter1d(padded, _BURSTS, origin=-_BURSTS // 2)[: 1 - _BURSTS]
         lift = floors[_BURSTS + 1 : -1] - floors[1 : len(delays)]
         lift[-_BURSTS // 2 :] /= 3  # few bursts follow, and all may be late
+        if lift.max() <= least:
+            break
         jumps = np.diff(delays)
         for (run,) in ndimage.find_objects(ndimage.label(lift > least)[0]):
             cuts.append(cut := run.start + int(jumps[run].argmax()) + 1)
@@ -306,6 +312,13 @@ def _fit_their_stamps(readings: Array, rows: Array, stamps: Array, even: Array) 
     values, stamps, even = readings[rows[seen]], stamps[seen], even[seen]
     if len(values) < 3 or (np.diff(stamps) <= 0).any():
         return False
+
+    # Across a true pause, a reading moves further than from one sample to the next.
+    moves, pauses = abs(np.diff(values, axis=0)), np.diff(stamps) > GAP * np.diff(even)
+    if pauses.sum() > 5 and (~pauses).any():
+        across, within = (np.nanmedian(moves[some], axis=0) for some in (pauses, ~pauses))
+        if np.mean(across > 4 * within) > 0.5:
+            return True
 
     def roughness(times: Array) -> Array:
         share = ((times[1:-1] - times[:-2]) / (times[2:] - times[:-2]))[:, None]

@@ -52,7 +52,8 @@ def zone_named(name: str) -> tzinfo | None:
 
 def in_utc(stamps: Array, named: str | None, given: str | None) -> Array:
     """Local dates, as seconds since 1970, in UTC: by the file's zone, or else by the user's."""
-    local = pd.DatetimeIndex((stamps * 1e6).round().astype("datetime64[us]"))
+    usual = np.where(abs(stamps) < 9e9, stamps, np.nan)  # a wild date must stay wild
+    local = pd.DatetimeIndex((usual * 1e6).round().astype("datetime64[us]"))
     zone = zone_named(named) if named else None
     if named in _WITH_SUMMER:
         some = local.dropna()[:: len(local) // 50 + 1].tz_localize("UTC")
@@ -67,4 +68,4 @@ def in_utc(stamps: Array, named: str | None, given: str | None) -> Array:
         known = local.tz_localize(zone, ambiguous="infer")
     except ValueError as error:
         raise InputError(f"its dates do not fit the time zone {zone}: {error}") from None
-    return np.asarray((known - pd.Timestamp(0, tz="UTC")).total_seconds())
+    return np.where(known.isna(), stamps, (known - pd.Timestamp(0, tz="UTC")).total_seconds())

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import corrkit
 from corrkit import InputError
+from tests.benchmarks import fuzz_tables
 
 NOON = pd.Timestamp("2024-03-14 12:00", tz="UTC").timestamp()
 ROWS = np.arange(600)
@@ -106,6 +107,9 @@ def test_whole_numbers_that_do_not_count_are_readings(opened, rng):
         ("Device,Rate,Start\nX1,50,2024-03-14 12:00:00\n\n", NOON, False),
         ("-- date format M/d/yyyy at 50 Hz --\nStart Time 12:00:00\nStart Date 3/14/2024\n"
          "Download Time 15:00:00\nDownload Date 3/20/2024\n-----\n", NOON, False),
+        ("** DATE: Thu Mar 14 12:00:00 2024\n20 msec/sample\n\n", NOON, False),
+        ("FREQUENCY\t50\nStart time: 10:00:01.5\n\n", 36_001.5, None),
+        ("# sample_rate_hz=50\n# Start (ms): 2500\n# Notch: 60 Hz\n", 2.5, None),
         ("% junk\n" * 900 + "%Sample Rate = 50 Hz\n", 0, None),
     ],
 )  # fmt: skip
@@ -126,6 +130,29 @@ def test_the_first_rows_may_be_the_start_and_the_rate(opened, start, width):
     samples = whole(opened("".join(", ".join(row) + "\n" for row in rows)))
     np.testing.assert_allclose(samples["time"], NOON + ROWS / 32, rtol=0, atol=1e-5)
     np.testing.assert_allclose(samples.data.ravel(), NOISE[: 600 * width])
+
+
+def test_settings_above_a_table_with_no_headings_are_no_headings(opened):
+    rows = csv(at=dates(TRUE + 3600), v=NOISE[:600]).partition("\n")[2]
+    signal = opened(rows, "Device,X1\nTime Zone,GMT +01:00\n\n")
+    assert (signal.columns, signal.start, signal.zoned) == (["2"], NOON, True)
+
+
+def test_a_rising_temperature_is_no_clock(opened):
+    warming = 20 + ROWS / 50 + NOISE[:600] / 5
+    assert opened({"time": TIMES, "T": warming}).columns == ["T"]
+    assert opened({"T": warming, "v": NOISE[:600]}, rate=2).columns == ["T", "v"]
+
+
+def test_a_rate_does_not_hide_dates_that_are_in_doubt(opened):
+    with pytest.raises(InputError, match="--timezone"):
+        opened({"Time (CST)": dates(TRUE), "v": NOISE[:600]}, rate=2)
+
+
+def test_a_heading_may_state_the_rate(opened):
+    assert opened({"ECG (250 Hz)": NOISE[:600]}).rate == 250
+    with pytest.raises(InputError, match="pass --rate"):
+        opened({"Power (10 Hz)": NOISE[:600]})
 
 
 TIMES = ROWS / 2
@@ -162,10 +189,15 @@ TRUE = NOON + TIMES
         ({"Time": dates(TRUE - 100, "%M:%S.%f").str[:-5]}, "", 3500 + TIMES, None),
         ({"Time": pd.to_timedelta(TIMES + 86_300, "s")}, "", 86_300 + TIMES, None),
         ({"Time": [f"PT{time}S" for time in TIMES]}, "", TIMES, None),
+        ({"time": dates(TRUE, "%H:%M:%S"), "ms": TRUE % 1 * 1000}, "", 43_200 + TIMES, None),
         ({"secs": TRUE // 1, "nsecs": TRUE % 1 * 1e9}, "", TRUE, True),
         ({name: getattr(dates(TRUE), name) for name in
           ("year", "month", "day", "hour", "minute", "second")}, "", TRUE, False),
+        ({"Time": dates(TRUE, "%a %b %d %H:%M:%S %Y")}, "", TRUE, False),
+        ({"time": TIMES}, "Start time: 10:00:00\n\n", 36_000 + TIMES, None),
         # Several clocks
+        ({"Phone timestamp": dates(TRUE), "sensor timestamp [ns]": 1e9 * (TRUE - 946_684_800)},
+         "", TRUE, False),
         ({"seconds_elapsed": TIMES, "time": (TRUE * 1e9).astype(int)}, "", TRUE, True),
         ({"local": dates(TRUE - 4 * 3600, "%H:%M:%S.%f"), "Timestamp": TRUE * 1e3}, "", TRUE, True),
         ({"local": dates(TRUE + 3600), "Time (UTC)": dates(TRUE)}, "", TRUE, True),
@@ -196,11 +228,13 @@ def arrivals(kind, times, rng):
         return times[last] + np.repeat(rng.uniform(0, 6 * step, count), 12)[:count]
     polls = np.cumsum(20 * step * rng.uniform(0.5, 1.5, count))
     seen = polls[np.searchsorted(polls, times)]
+    if kind == "hasty":  # the rows of a burst are stamped a millisecond apart
+        return (seen + (np.arange(count) - np.searchsorted(seen, seen, "right") + 1) / 1e3).round(3)
     return np.where((times > 5) & (times < 6), 6.001, seen) if kind == "stall" else seen
 
 
 @pytest.mark.parametrize("loss", ["none", "counted", "uncounted"])
-@pytest.mark.parametrize("kind", ["jitter", "noise", "queue", "packets", "polls", "stall"])
+@pytest.mark.parametrize("kind", ["jitter", "noise", "queue", "packets", "polls", "hasty", "stall"])
 def test_the_even_clock_behind_times_of_arrival_is_recovered(opened, rng, kind, loss):
     true = np.arange(6000) / 249.7
     stamps = arrivals(kind, true, rng)
@@ -223,12 +257,13 @@ def test_a_devices_own_clock_steadies_the_times_of_arrival(opened, rng):
     assert_reads(opened({**table, "v": NOISE[:3000]}), NOON + true, NOISE[:3000], within=0.003)
 
 
-@pytest.mark.parametrize("kind", ["wandering", "random", "scattered", "lossy"])
+@pytest.mark.parametrize("kind", ["wandering", "random", "scattered", "lossy", "resting"])
 def test_samples_that_were_taken_unevenly_keep_their_times(opened, rng, kind):
     true = {
         "wandering": np.cumsum(rng.uniform(0.05, 0.15, 2000)),
         "random": np.cumsum(0.001 + rng.exponential(0.1, 2000)),
         "scattered": (np.arange(2000) + rng.uniform(-0.4, 0.4, 2000)) / 10,
+        "resting": (np.arange(2000) + np.arange(2000) // 50 * 400 + rng.random(2000) / 4) / 200,
         "lossy": np.flatnonzero(rng.random(2000) < 0.8) / 10,
     }[kind]
     assert_reads(opened({"time": true, "v": np.sin(true)}), true, np.sin(true))
@@ -406,3 +441,9 @@ def test_a_table_comes_back_whatever_its_layout(opened, seed, clock, rate, marks
     np.testing.assert_allclose(samples["time"], origin + rows / rate, rtol=0, atol=1e-5)
     np.testing.assert_allclose(samples, values, rtol=1e-9)
     assert re.fullmatch(r"a(\.value)?", str(samples["channel"].values[0]))
+
+
+def test_damaged_files_are_read_or_refused(tmp_path, rng):
+    for case, (suffix, content) in enumerate(fuzz_tables.samples(rng) * 10):
+        (path := tmp_path / f"{case}{suffix}").write_bytes(fuzz_tables.damaged(content, rng))
+        assert fuzz_tables.outcome(path, lenient=bool(case % 3)) in ("read", "refused")

@@ -213,6 +213,7 @@ def _is_setting(row: Row) -> bool:
 
 def _heading_rows(rows: list[Row], kinds: list[Kind]) -> tuple[int, list[Row]]:
     """The rows just above the data, short of a title or a setting, and where they begin."""
+    apart = bool(rows) and not any(rows[-1])
     while rows and (not any(rows[-1]) or rows[-1] is _RULE):
         rows = rows[:-1]
     headings: list[Row] = []
@@ -220,7 +221,8 @@ def _heading_rows(rows: list[Row], kinds: list[Kind]) -> tuple[int, list[Row]]:
         title = _used(row) < 2 and (len(kinds) > 1 or not any(row))
         if headings and (title or len(row) < _used(headings[0]) or _is_setting(row)):
             break
-        if row is _RULE or (row and _is_comment(row[0]) and _is_setting(row)):
+        doubtful = any(row) and (apart or _used(row) < len(kinds) or _is_comment(row[0]))
+        if row is _RULE or (doubtful and _is_setting(row)):
             break
         if title and not (len(row) == len(kinds) and rows[:-1] and _used(rows[-2]) > 1):
             break

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
 from corrkit_table.columns import Column, Stated, plain
-from corrkit_table.headings import SECONDS, UNITS
-from corrkit_table.parsing.values import DAY, Converter, Order, kind_of
+from corrkit_table.headings import SECONDS, UNITS, words
+from corrkit_table.parsing.values import CTIME, DAY, Converter, Order, kind_of
 from corrkit_table.zones import zone_in
 
 EPOCH = 6e8, 4e9  # seconds since 1970 that a recording's date may have
@@ -24,7 +26,8 @@ _AMOUNT = r"(?P<number>\d*[.,]?\d+(?:e[-+]?\d+)?)(?![\d./]|[ ']\d{3}) ?(?P<after
 _RATE = re.compile(
     r"(?:(?:sampl\w{1,3}|update|acquisition|capture|scan|recording|logging|measurement)[ _-]?"
     r"(?:rate|freq(?:uency)?)|sampled at|samples per second|yyyy at|"
-    rf"{_FIELD}(?:fs|srate|sfreq|fps|odr|(?:data|frame|export frame|output data)?[ _]?rate))"
+    rf"{_FIELD}(?:fs|srate|sfreq|fps|odr|freq(?:uency)?|"
+    r"(?:data|frame|export frame|output data)?[ _]?rate))"
     rf"{_IS}{_AMOUNT}",
     re.I,
 )
@@ -32,6 +35,14 @@ _INTERVAL = re.compile(
     r"(?:(?:sampl\w{1,3}|logging|log|scan|recording)[ _-]?(?:interval|period)|"
     rf"{_FIELD}(?:interval|dt|delta[ _]?[xt]|time[ _]?step)){_IS}{_AMOUNT}",
     re.I,
+)
+_BARE_RATE = re.compile(
+    r"(?:^[#%/ ]{0,9}|[(\[@] ?)(?P<number>\d+(?:\.\d+)?) ?"
+    r"(?P<after>k?Hz|fps|samples/s\w*|\w+/sample)\W*$",
+    re.I,
+)
+_OTHER_HERTZ = re.compile(
+    r"pow|band|pass|filt|notch|cut|stim|tone|amp\b|ampli|psd|fft|phase|wave", re.I
 )
 _HERTZ = dict.fromkeys(
     ["", "hz", "sps", "fps", "s/s", "sa/s", "1/s", "samples/s", "samples/sec"], 1
@@ -41,18 +52,16 @@ _BEGINNING = (
     r"(?<![a-z])(?:start(?:ed|ing)?|begin|began)(?:[ _]?(?:date|time|stamp|at|on|of recording|/))*"
     rf"|{_FIELD}(?:t0|recorded(?: at| on)?|(?:recording|acquisition|measurement) (?:date|time))"
 )
-_STARTS = [
+_START, _DATE = (
     re.compile(rf"""(?:{key}){_IS}(?P<value>[^"';\t|]{{1,80}})""", re.I)
     for key in (_BEGINNING, rf"{_FIELD}(?:date[ _/]?time|date|time|timestamp)")
-]
+)
 _TIME_OF_DAY = r"\d\d?:\d\d?(?::\d\d?(?:[.,]\d+)?)?(?: ?[AaPp][Mm])?"
 _ZONE = re.compile(
     rf"""(?:time[ _-]?zone|{_FIELD}tz|(?:utc|gmt)[ _]offset){_IS}(?P<value>[^"',;\t|]{{1,60}})""",
     re.I,
 )
-_ZONE_IN_WORDS = re.compile(
-    r"\b(?:time(?:stamp)?s?|dates)(?: are| is)?(?: given)? in (.{1,40})", re.I
-)
+_IN_WORDS = re.compile(r"\b(?:time(?:stamp)?s?|dates)(?: are| is)?(?: given)? in (.{1,40})", re.I)
 _UNIT = re.compile(rf"(?:time(?:stamps?)?[ _]?units?){_IS}(?P<value>[\w ]{{1,20}})", re.I)
 _LONGEST = 5000  # characters of a line that are looked at
 
@@ -64,49 +73,67 @@ def stated_in(lines: Iterable[str], order: Order | None = None) -> Stated:
     >>> stated.rate, stated.start
     (100.0, 86460.0)
     """
-    lines = [line.strip()[:_LONGEST] for line in lines]
+    lines = [re.sub(*CTIME, line.strip()[:_LONGEST]) for line in lines]
 
     def found(pattern: re.Pattern[str]) -> list[re.Match[str]]:
         return [match for line in lines for match in pattern.finditer(line)]
 
     said = [_rate(match, False) for match in found(_RATE)]
-    rates = [rate for rate in said + [_rate(match, True) for match in found(_INTERVAL)] if rate]
-    rate = rates[0] if rates and max(rates) < 1.02 * min(rates) else None
+    said += [_rate(match, True) for match in found(_INTERVAL)]
+    said = said or [_rate(m, False) for m in found(_BARE_RATE) if not _OTHER_HERTZ.search(m.string)]
+    rates = [rate for rate in said if rate]
     zones = [zone_in(m["value"]) or _as_offset(m["value"].strip()) for m in found(_ZONE)]
-    zones += [zone_in(match[1]) for match in found(_ZONE_IN_WORDS)]
+    zones += [zone_in(match[1]) for match in found(_IN_WORDS)]
     units = [match["value"].strip() for match in found(_UNIT)]
-    units += [m[1].split()[0] for m in found(_ZONE_IN_WORDS) if plain(m[1].split()[0]) in UNITS]
+    units += [word for m in found(_IN_WORDS) for word in words(m[1])[:1] if word in UNITS]
     if form := re.search(r"\b(?:(M+/d+)|d+/M+)/yy", "\n".join(lines), re.I):
         order = order or ("mdy" if form[1] else "dmy")
+    stated = _start(found(_START), found(_DATE), order)
+    return replace(
+        stated,
+        rate=rates[0] if rates and max(rates) < 1.02 * min(rates) else None,
+        zone=next(filter(None, zones), stated.zone),
+        unit=next(iter(units), ""),
+    )
 
-    day = clock = None
-    for match in (match for pattern in _STARTS for match in found(pattern)):
+
+def _start(starts: list[re.Match[str]], dates: list[re.Match[str]], order: Order | None) -> Stated:
+    """The start, whose day and time of day may have a key each."""
+    day = clock = zone = None
+    zero = 0.0
+    for match in (*starts, *dates):
         value = match["value"].strip(" ,")
         if (number := re.match(r"\d{9,19}(\.\d+)?", value)) and not day:
             for unix in (float(number[0]) * scale for scale in (1, 1e-3, 1e-6, 1e-9)):
                 if EPOCH[0] < unix < EPOCH[1]:
-                    return Stated(rate, unix, unix - unix % 86_400, True)
+                    return Stated(start=unix, day=unix - unix % 86_400, zoned=True)
+        if match in starts and (length := re.fullmatch(r"(-?\d{1,8}(?:\.\d+)?) ?([a-z]*)", value)):
+            unit = length[2] or match["before"] or match["tail"]
+            unit = unit or "s" * bool(re.search("starting_time|t0", match[0]))
+            zero = float(length[1]) * SECONDS[UNITS[unit]] if unit in UNITS else zero
         own_day, own_clock = re.search(DAY, value), re.search(_TIME_OF_DAY, value)
         if kind_of(value) == "date" and own_day and own_day.end() < len(value) and not day:
             day, clock = own_day[0], value[own_day.end() :].lstrip("-T_, ")
-        day, clock = day or (own_day and own_day[0]), clock or (own_clock and own_clock[0])
         if own_day or (own_clock and own_clock.start() == 0):
-            zones.append(zone_in(f"{value} ({match['before']})"))
-    zone, unit = next(filter(None, zones), None), next(iter(units), "")
-    if not day:
-        return Stated(rate, zone=zone, unit=unit)
-    clock = clock and re.sub(r":(\d)(?!\d)", r":0\1", clock)
-    midnight, start = Column(0, "", kind="date"), Column(0, "", kind="date")
-    seconds = [
-        float(Converter(column, order=order)(pd.Series([text]))[0][0])
-        for column, text in ((midnight, day), (start, f"{day} {clock or '00:00'}"))
-    ]
-    if start.problem and "time zone" in start.problem:
-        start.problem, start.zoned = None, False  # `zone` names it, and the user may settle it
-    if start.problem or pd.isna(seconds[1]):
-        problem = start.problem or f"holds {f'{day} {clock}'!r}, which is no date"
-        return Stated(rate, zone=zone, unit=unit, problem=problem if clock else None)
-    return Stated(rate, seconds[1] if clock else None, seconds[0], bool(start.zoned), zone, unit)
+            day, clock = day or (own_day and own_day[0]), clock or (own_clock and own_clock[0])
+            zone = zone or zone_in(f"{value} ({match['before']})")
+
+    def seconds(text: str) -> tuple[float, Column]:
+        column, padded = Column(0, "", kind="date"), re.sub(r":(\d)(?!\d)", r":0\1", text)
+        return float(Converter(column, order=order)(pd.Series([padded]))[0][0]), column
+
+    if not day:  # a bare "Time" may as well be a length
+        told = clock and any(clock in match["value"] for match in starts)
+        return Stated(
+            zero=zero, time_of_day=np.nan_to_num(seconds(f"1970-01-01 {clock}")[0]) if told else 0
+        )
+    start, column = seconds(written := f"{day} {clock or '00:00'}")
+    if column.problem and "time zone" in column.problem:
+        column.problem, column.zoned = None, False  # `zone` names it, and the user may settle it
+    if column.problem or np.isnan(start):
+        problem = column.problem or f"holds {written!r}, which is no date"
+        return Stated(zone=zone, problem=problem if clock else None)
+    return Stated(None, start if clock else None, seconds(day)[0], bool(column.zoned), zone)
 
 
 def _as_offset(zone: str) -> str | None:
@@ -121,7 +148,7 @@ def _rate(match: re.Match[str], interval: bool) -> float | None:
         return None
     number = float(match["number"].replace(",", "."))
     unit = plain(
-        next(filter(None, (match[name] for name in ("after", "before", "in", "tail"))), "")
+        next(filter(None, map(match.groupdict().get, ("after", "before", "in", "tail"))), "")
     )
     if not 1e-9 < number < 1e9:
         return None

@@ -35,6 +35,8 @@ _CLOCK = (
 _ZONE = r"(?P<zone>(?:UTC|GMT)?[-+][\d:]{1,5}|[A-Z]{1,5})"
 _WEEKDAY = r"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,? "
 _MOMENT = re.compile(rf"^(?:{_WEEKDAY})?(?P<day>{DAY})?(?:(?(day)[-T_, ]+){_CLOCK}\s*{_ZONE}?)?$")
+CTIME = re.compile(r"([A-Z][a-z]{2}) +(\d\d?) (\d\d:[\d:.]+(?: [A-Z]+)?) (\d{4})"), r"\1 \2 \4 \3"
+"""C's ctime puts the year last. This is the substitution that moves it."""
 _THOUSANDS = {".": ",'\u2019\xa0\u202f ", ",": ".'\u2019\xa0\u202f "}
 _EITHER_WAY = re.compile(r"\D?[1-9]\d{0,2}[.,]\d{3}\D?")
 _DAY_FORMATS = {
@@ -64,7 +66,7 @@ def kind_of(cell: str) -> Kind | None:
         return None
     if _NUMBER.fullmatch(cell) and not (cell.count(".") == 2 and _MOMENT.match(cell)):
         return "number"
-    if (moment := _MOMENT.match(cell)) and (moment["day"] or moment["h"]):
+    if (moment := _MOMENT.match(re.sub(*CTIME, cell))) and (moment["day"] or moment["h"]):
         return "date" if moment["day"] else "clock"
     return "clock" if _DURATION.fullmatch(cell) else "text"
 
@@ -153,6 +155,8 @@ class Converter:
         if self.column.kind == "clock" and (lengths := text.str.fullmatch(_DURATION)).mean() > 0.5:
             self.column.unit = "elapsed"
             return seconds_of(pd.to_timedelta(text.where(lengths), errors="coerce"))
+        if CTIME[0].search(" ".join(text.head(20))):
+            text = text.str.replace(*CTIME, regex=True)
         parts = text.str.extract(_MOMENT)
         h, m, s = (parts[name].astype(float).to_numpy() for name in "hms")
         fraction = ("0." + parts["fraction"].fillna("0").astype(str)).astype(float).to_numpy()
