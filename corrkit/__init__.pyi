@@ -1,13 +1,16 @@
 from . import live as live
 from .batch.job import Job as Job
 from .batch.recording import Recording as Recording
+from .batch.result import Result as Result
 from .batch.runner import run as run
+from .batch.single import compare as compare
 from .compilation import jit as jit
 from .errors import CorrkitError as CorrkitError
 from .errors import InputError as InputError
 from .errors import UsageError as UsageError
 from .errors import suggest as suggest
 from .execution.cache import Cache as Cache
+from .groups.runner import study as study
 from .interfaces.component import Array as Array
 from .interfaces.component import ByName as ByName
 from .interfaces.component import FileName as FileName
@@ -45,6 +48,8 @@ from .io.sources import locate as locate
 from .io.sources import open_source as open_source
 from .io.sources import suffix_of as suffix_of
 from .io.tables import write_csv as write_csv
+from .plots.cells import draw_cells as draw_cells
+from .plots.cells import literal as literal
 from .plots.overlay import frame_at as frame_at
 from .plots.overlay import paint as paint
 from .plots.overlay import paint_frames as paint_frames
@@ -85,7 +90,9 @@ from .streams.segments import segments_of as segments_of
 from .timebase.clock import GAP as GAP
 from .timebase.clock import Clock as Clock
 from .timebase.durations import Length as Length
+from .timebase.durations import format_duration as format_duration
 from .timebase.durations import frames as frames
 from .timebase.durations import seconds as seconds
+from .timebase.durations import unit_for as unit_for
 
 __version__: str

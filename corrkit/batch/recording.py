@@ -21,6 +21,46 @@ from corrkit.streams.arrays import as_stream, in_seconds
 from corrkit.timebase.dates import Epoch
 
 _INPUT = "input"
+_TIME_COLUMNS = "time", "t", "timestamp", "date", "datetime"
+
+InMemory = pd.DataFrame | pd.Series | xr.DataArray | xr.Dataset | np.ndarray
+
+
+def samples_of(data: Any, role: str, rate: float | None = None) -> xr.DataArray:
+    """An array or a table as samples (time, ...). If it has no times, `rate` gives them."""
+    if isinstance(data, xr.Dataset):
+        data = data[[name for name in data if "time" in data[name].dims]].to_dataarray("channel")
+    if isinstance(data, pd.Series) and data.name is not None:
+        data = data.to_frame()
+    if isinstance(data, pd.DataFrame):
+        table = _indexed_by_time(data, role).select_dtypes(["number", "bool"], "timedelta")
+        channels = [*map(str, table)]
+        data = as_stream(table, role).rename(feature="channel").assign_coords(channel=channels)
+    stream = as_stream(data, role)  # refuses what is not numbers along time
+    samples = data.transpose("time", ...) if isinstance(data, xr.DataArray) else stream
+    if rate is not None and "time" not in samples.coords:
+        if not 0 < rate < np.inf:
+            raise UsageError(f"a rate must be a positive number of rows a second, not {rate}")
+        samples = samples.assign_coords(time=np.arange(len(samples)) / rate)
+    return samples
+
+
+def _indexed_by_time(table: pd.DataFrame, role: str) -> pd.DataFrame:
+    """A table's times are its index if that holds more than row numbers, or else a column."""
+    if table.index.dtype.kind in "iu" and str(table.index.name).lower() in _TIME_COLUMNS:
+        return table.set_axis(table.index.astype(float))
+    named = [name for name in table if str(name).lower() in _TIME_COLUMNS]
+    columns = named or [name for name, kind in table.dtypes.items() if kind.kind in "Mm"]
+    if not columns or table.index.dtype.kind in "fMm":
+        return table.drop(columns=named)
+    times = table[columns[0]]
+    if len(columns) > 1 or times.dtype.kind not in "iufMm":
+        raise InputError(
+            f"{role} needs one column of times, in seconds or from pandas.to_datetime, and has "
+            + ", ".join(f"{name!r} ({table[name].dtype})" for name in columns)
+        )
+    index = pd.Index(times.astype(float) if times.dtype.kind in "iu" else times)
+    return table.drop(columns=columns).set_axis(index)
 
 
 class HeldSamples(Modality):
@@ -35,16 +75,12 @@ class HeldSamples(Modality):
     @classmethod
     def of(cls, data: Any, role: str, rate: float | None) -> HeldSamples:
         """Hold an array. If it has no times, `rate` gives them."""
-        samples = data if isinstance(data, xr.DataArray) else as_stream(data, role)
-        if isinstance(data, pd.DataFrame):
-            samples = samples.rename(feature="channel").assign_coords(channel=[*map(str, data)])
+        samples = samples_of(data, role, rate)
         if "time" not in samples.coords:
-            if rate is None or "time" not in samples.dims:
-                raise InputError(f"{role} has no times; give it a time coordinate, or set a rate")
-            samples = samples.assign_coords(time=np.arange(samples.sizes["time"]) / rate)
+            raise InputError(f"{role} has no times; give it a time coordinate, or set a rate")
         in_seconds(samples, Epoch.of(samples.indexes["time"]))  # refuses times out of order
         held = cls(content=tokenize(samples))
-        held._samples = samples.transpose("time", ...)
+        held._samples = samples
         return held
 
     def __eq__(self, other: object) -> bool:
@@ -80,13 +116,21 @@ class Recording:
     def __post_init__(self) -> None:
         if not {_INPUT, "x"} & set(self.sources):
             raise UsageError(f"the recording {self.id!r} needs a source called 'x' or 'input'")
-        found = {role: absolute(v) if _is_file(v) else v for role, v in self.sources.items()}
+        found = {role: absolute(v) if is_file(v) else v for role, v in self.sources.items()}
         object.__setattr__(self, "sources", found)
 
     @classmethod
-    def of(cls, given: Recording | str | os.PathLike[str]) -> Recording:
-        """A recording itself, or the recording that one file holds."""
-        return given if isinstance(given, Recording) else cls(os.fspath(given), {_INPUT: given})
+    def of(cls, given: Any, name: str = "array") -> Recording:
+        """A recording itself; or that of one file, one array, or sources by stream.
+
+        `name` is its id, unless it is one file.
+        """
+        if isinstance(given, Recording):
+            return given
+        if is_file(given):
+            return cls(os.fspath(given), {_INPUT: given})
+        by_stream = isinstance(given, Mapping) and not isinstance(given, xr.Dataset)
+        return cls(name, given if by_stream else {_INPUT: given})
 
     @property
     def file(self) -> str | None:
@@ -110,5 +154,6 @@ class Recording:
         return recipe.model_copy(update={**sides, "streams": chains})
 
 
-def _is_file(source: Any) -> bool:
+def is_file(source: Any) -> bool:
+    """Whether a source is a path or URL, and not an array."""
     return isinstance(source, str | os.PathLike)

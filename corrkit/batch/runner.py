@@ -15,7 +15,7 @@ import pandas as pd
 from corrkit.batch import summary as tables
 from corrkit.batch.folder import Summary
 from corrkit.batch.inputs import recordings_in
-from corrkit.batch.recording import Recording
+from corrkit.batch.recording import InMemory, Recording, is_file
 from corrkit.batch.task import Task
 from corrkit.errors import InputError, UsageError
 from corrkit.execution import scheduling
@@ -26,9 +26,10 @@ from corrkit.plugin.registry import installed
 from corrkit.recipes.loading import RecipeSource, load_recipes
 from corrkit.recipes.model import Recipe
 
-Input = str | os.PathLike[str] | Recording
+Input = str | os.PathLike[str] | Recording | InMemory | Mapping[str, Any]
 Inputs = Input | Iterable[Input]
-Result = dict[str, Any]
+Line = dict[str, Any]
+"""A recording's result, as ``--json`` prints it."""
 
 _TRIM_EVERY = 60  # seconds
 _WATCH_EVERY = 1  # seconds between looks at whether the scheduler is still there
@@ -56,7 +57,8 @@ class Batch:
         self.cache = Cache.at(cache or shared)
         byte_limit()  # a wrong one is refused before the work, not in the middle of it
         tables.check_destination(self.out)
-        given = [inputs] if isinstance(inputs, str | os.PathLike | Recording) else list(inputs)
+        alone = isinstance(inputs, str | os.PathLike | Recording | InMemory | Mapping)
+        given: list[Any] = [inputs] if alone else list(inputs)  # type: ignore[arg-type]
         self.tasks: list[Task] = []
         self.reused = 0
         """How many results an earlier run had finished."""
@@ -65,13 +67,12 @@ class Batch:
             entries = [e for e in installed().entries("modality") if wanted in (None, e.name)]
             suffixes = {suffix for entry in entries for suffix in entry.suffixes}
             recordings: dict[Any, Recording] = {}
-            for one in given:
-                found: Any = (
-                    [one]
-                    if isinstance(one, Recording)
-                    else recordings_in(os.fspath(one), suffixes, self.out)
-                )
-                recordings |= {each: Recording.of(each) for each in found}
+            for number, one in enumerate(given, 1):
+                if is_file(one):
+                    found = recordings_in(os.fspath(one), suffixes, self.out)
+                    recordings |= {each: Recording.of(each) for each in found}
+                else:
+                    recordings[id(one)] = Recording.of(one, f"array {number}")
             self.tasks += [Task.of(recipe, r, self.out, self.cache) for r in recordings.values()]
         if not self.tasks:
             raise UsageError("there are no inputs")
@@ -80,7 +81,7 @@ class Batch:
         """The place of each recording's id among the inputs, from 1."""
         self._alike = {label for label, count in Counter(labels.values()).items() if count > 1}
 
-    def results(self, progress: scheduling.Progress | None = None) -> Iterator[tuple[Task, Result]]:
+    def results(self, progress: scheduling.Progress | None = None) -> Iterator[tuple[Task, Line]]:
         """Do the work, yielding each task with its result as it ends; then write the tables."""
         failures: dict[str, Summary] = {}
         with started(self.scheduler, self.workers, self.recipes) as workers:
@@ -93,8 +94,8 @@ class Batch:
                 workers.reset()
                 tables.write(self.out, failures)
 
-    def _result(self, task: Task, summary: Summary) -> Result:
-        head: Result = {"input": task.label}
+    def _result(self, task: Task, summary: Summary) -> Line:
+        head: Line = {"input": task.label}
         if task.label in self._alike:  # URLs that differ only in their queries
             head["position"] = self.positions[task.recording.id]
         if self.recipes[1:]:
@@ -137,10 +138,11 @@ def _dispatch(
     share = 0 if few else sum(sizes) / (2 * workers.count)
     yield from _whole([o for o, size in zip(tasks, sizes, strict=True) if size <= share], workers)
     for task in (o for o, size in zip(tasks, sizes, strict=True) if size > share):
-        yield task, _by_blocks(task, workers, progress)
+        yield task, by_blocks(task, workers, progress)
 
 
-def _by_blocks(task: Task, workers: Workers, progress: scheduling.Progress | None) -> Summary:
+def by_blocks(task: Task, workers: Workers, progress: scheduling.Progress | None) -> Summary:
+    """Run a task in this process, with its blocks shared out among the workers."""
     for _ in range(2):
         if lost := workers.lost():
             return task.failed(lost)
@@ -220,8 +222,9 @@ def run(
     ----------
     recipe : str, path, mapping or Recipe, or a list of these
         As for `load_recipe`.
-    inputs : str, path or Recording, or several
-        Files, folders, URLs, or recordings of several sources.
+    inputs : str, path, array, dict or Recording, or several
+        Files, folders or URLs; DataFrames, DataArrays or arrays; or recordings of several such
+        sources, as in ``{"x": rain, "y": river}``.
     out : str or path
         A folder or URL. It gets a folder for each recording, ``summary.csv`` and ``report.html``.
     settings : mapping, optional
@@ -239,6 +242,7 @@ def run(
     DataFrame
         A row for each recording, in the order given. ``error`` is the cause of a failure.
         ``q_value`` corrects ``p_value`` for the number of rows with the same recipe.
+        `Result.open` reads the folder in ``output``.
     """
     given = recipe if isinstance(recipe, list) else [recipe]
     recipes = [each for one in given for each in load_recipes(one, settings)]

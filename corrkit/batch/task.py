@@ -22,7 +22,7 @@ from corrkit.execution import scheduling
 from corrkit.execution.cache import Cache
 from corrkit.execution.fingerprints import Installation, code_of, digest
 from corrkit.interfaces.component import files_in
-from corrkit.interfaces.head import Answer, Head
+from corrkit.interfaces.head import Answer, Column, Head
 from corrkit.io import sources
 from corrkit.io.secrets import each_text, redacted, redacted_error, shown, unsigned
 from corrkit.plugin.hooks import Entry
@@ -48,12 +48,12 @@ def _plain(values: Any) -> Any:
     return json.loads(text, parse_constant=lambda _: None)
 
 
-def _for_review(head: Head, answer: Answer) -> dict[str, Any]:
+def _for_review(head: Head, columns: tuple[Column, ...], answer: Answer) -> dict[str, Any]:
     """All that the tables and the report need, so that they are made without the head."""
     lists: dict[str, Any] = {
         key: getattr(answer, key) for key in ("charts", "timeline", "previews")
     }
-    lists["columns"] = head.columns
+    lists["columns"] = columns
     tables = {key: [dataclasses.asdict(item) for item in items] for key, items in lists.items()}
     return {"picture": answer.picture, "severity": answer.severity, "points": head.points, **tables}
 
@@ -108,6 +108,15 @@ class Task:
         """The job that writes into this folder."""
         return Job(self.recipe, self.recording, folder, self.cache)
 
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        """What the report's table shows of the answer."""
+        return self.recipe.head.columns
+
+    def answer(self, job: Job) -> Answer:
+        """Do the analysis itself."""
+        return self.recipe.head.answer(job)
+
     def finished(self) -> Summary | None:
         """The earlier result, if it is whole and nothing that it rests on has changed."""
         summary = self.folder.summary()
@@ -153,7 +162,7 @@ class Task:
             job, head = self.job(staging), self.recipe.head
             job.stamp_files(head, self.recipe.measure, folders=False)
             with noting_uses() as used:
-                answer = head.answer(job)
+                answer = self.answer(job)
             for _, name in files_in([head, self.recipe.measure]):
                 # Of a folder, the files that the head said it read are enough.
                 folder = sources.absolute(name)
@@ -164,7 +173,7 @@ class Task:
                 "stamps": {_stamp_name(name): stamp for name, stamp in job.stamps.items()},
                 "code": code_of(self.recipe, used=used),
                 "used": sorted(used),
-                **_for_review(head, answer),
+                **_for_review(head, self.columns, answer),
             }
             verdict = {"verdict": answer.verdict} if answer.verdict else {}
             summary = self._summary(

@@ -15,6 +15,7 @@ from corrkit.cli.catalogue import paragraph
 from corrkit.cli.console import say, size
 from corrkit.cli.live import live
 from corrkit.cli.options import Inputs, Request, head_command
+from corrkit.cli.study import study
 from corrkit.errors import CorrkitError, UsageError, suggest
 from corrkit.io.secrets import redacted, redacted_error
 from corrkit.plugin.registry import installed
@@ -77,7 +78,7 @@ class _Command(TyperCommand):
 
 def _dispatch(arguments: list[str]) -> None:
     registry, (name, *rest) = installed(), arguments or ["--help"]
-    for own in (run, live, catalogue.recipe, catalogue.plugins, catalogue.schema, cache):
+    for own in (run, study, live, catalogue.recipe, catalogue.plugins, catalogue.schema, cache):
         registry.add_command(own, "corrkit")
     if name in _HELP:
         _overview()

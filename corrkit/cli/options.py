@@ -75,7 +75,21 @@ def head_command(
     decorator
     """
 
-    def decorate(function: Callable[..., Request]) -> Callable[..., None]:
+    def carry_out(request: Request, recipe: str, options: RunOptions) -> None:
+        from corrkit.cli.run import analyse
+
+        chosen = {key: value for key, value in request[1].items() if value is not None}
+        analyse(recipe, default, request[0], chosen, options)
+
+    return with_run_options(default, check, carry_out)
+
+
+def with_run_options(
+    default: str | None, check: bool, carry_out: Callable[[Any, str, RunOptions], None]
+) -> Callable[[Callable[..., Any]], Callable[..., None]]:
+    """As `head_command`. What the function returns goes to `carry_out`, with recipe and options."""
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., None]:
         own = inspect.signature(function, eval_str=True).parameters
         usual = inspect.signature(RunOptions).parameters
         shared = {name: each for name, each in usual.items() if check or name != "check"}
@@ -92,14 +106,11 @@ def head_command(
             from corrkit.execution.process import tune_process
 
             tune_process()
-            from corrkit.cli.run import analyse
-
             for name in (name for name in own if own[name].annotation == Inputs):
                 given[name] = [found for each in given[name] for found in _expanded(each)]
-            inputs, settings = function(**{name: given[name] for name in own})
+            request = function(**{name: given[name] for name in own})
             options = RunOptions(**{name: given[name] for name in shared})
-            chosen = {key: value for key, value in settings.items() if value is not None}
-            analyse(given["recipe"], default, inputs, chosen, options)
+            carry_out(request, given["recipe"], options)
 
         del command.__wrapped__
         command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

@@ -12,12 +12,13 @@ from typing import Any
 
 import typer
 
-from corrkit.batch.runner import Batch, Result
+from corrkit.batch.runner import Batch, Line
 from corrkit.cli.console import duration, say, size
 from corrkit.cli.options import RunOptions
 from corrkit.errors import UsageError
 from corrkit.execution.scheduling import Progress
 from corrkit.recipes.loading import load_recipes
+from corrkit.recipes.model import Recipe
 from corrkit.recipes.overrides import parse_setting
 
 
@@ -29,13 +30,7 @@ def analyse(
     options: RunOptions,
 ) -> None:
     """Carry out an analysing command; it ends with status 1 for an error, or 3 for a verdict."""
-    changes = dict(map(parse_setting, options.settings or ())) | settings
-    recipes = load_recipes(recipe, changes, default)
-    for head in (each.head for each in recipes if options.check):
-        if not head.gives_verdict:
-            raise UsageError(
-                f"--check has no effect, as {head.describe()['name']} gives no verdict"
-            )
+    recipes = _recipes(recipe, default, settings, options)
     batch = Batch(recipes, inputs, options.out, options.scheduler, options.workers, options.cache)
     if options.dry_run:
         _list_work(batch, options.json)
@@ -62,6 +57,61 @@ def analyse(
         raise typer.Exit(3)
 
 
+def _recipes(
+    recipe: str, default: str | None, settings: dict[str, Any], options: RunOptions
+) -> list[Recipe]:
+    changes = dict(map(parse_setting, options.settings or ())) | settings
+    recipes = load_recipes(recipe, changes, default)
+    for head in (each.head for each in recipes if options.check):
+        if not head.gives_verdict:
+            raise UsageError(
+                f"--check has no effect, as {head.describe()['name']} gives no verdict"
+            )
+    return recipes
+
+
+def analyse_study(
+    recipe: str,
+    paths: tuple[str, str | None, str | None],
+    null: Any,
+    settings: dict[str, Any],
+    options: RunOptions,
+) -> None:
+    """Carry out ``corrkit study``. Its lines come at the end, since each q-value needs all rows."""
+    from corrkit.groups.manifest import rows_of
+    from corrkit.groups.runner import Study, name_of
+
+    recipes = _recipes(recipe, None, settings, options)
+    where = options.out, options.scheduler, options.workers, options.cache
+    study = Study(recipes, rows_of(*paths), name_of(*paths), null, *where)
+    if options.dry_run:
+        _list_work(study, options.json)
+        return
+    count, results = len(study.tasks) + len(recipes), []
+    with _bars(count, sys.stderr.isatty() and not options.json) as (blocks, one_more):
+        for result in _unless_interrupted(study.results(blocks), count):
+            results.append(result)
+            one_more()
+    rows, groups = study.lines(results)
+    for line in rows:
+        if options.json:
+            print(json.dumps(line))
+        else:
+            q_value = f" Over all rows, q = {line['q_value']:.2g}." if line.get("q_value") else ""
+            _tell(line | {"answer": line.get("answer", "") + q_value}, alone=False)
+    for line in groups:
+        if options.json:
+            print(json.dumps({"group": {k: v for k, v in line.items() if k != "input"}}))
+        else:
+            _tell(line, alone=True)
+    if not options.json:
+        say(f"See {options.out.rstrip('/')}/report.html")
+    if any("error" in line for line in (*rows, *groups)):
+        raise typer.Exit(1)
+    if options.check and any(line.get("verdict") == "fail" for line in rows):
+        raise typer.Exit(3)
+
+
 def _unless_interrupted(results: Iterator[Any], count: int) -> Iterator[Any]:
     done = 0
     try:
@@ -73,7 +123,7 @@ def _unless_interrupted(results: Iterator[Any], count: int) -> Iterator[Any]:
         raise
 
 
-def _tell(result: Result, alone: bool) -> None:
+def _tell(result: Line, alone: bool) -> None:
     place = f" (input {result['position']})" if "position" in result else ""
     if "error" in result:
         say(result["error"] + place, error=True)

@@ -27,6 +27,16 @@ _UNITS = {
 }
 _DURATION = re.compile(rf"\s*(\d+\.?\d*|\.\d+)\s*({'|'.join(_UNITS)})\s*", re.IGNORECASE)
 _ROUNDING = 1e-4  # of a frame
+# Each unit, its seconds, and how many of it there must be.
+_PRINTED = (
+    ("years", 365.25 * 86_400, 2),
+    ("days", 86_400.0, 2),
+    ("h", 3600.0, 2),
+    ("min", 60.0, 2),
+    ("s", 1.0, 1),
+    ("ms", 1e-3, 0.1),
+    ("us", 1e-6, 0),
+)
 
 
 def _validated(value: Any) -> int | str:
@@ -108,3 +118,40 @@ def frames(length: Length, step: float | None) -> int:
     if not isinstance(length, int | np.integer) or length < 0:
         raise UsageError(f"{length!r} is neither a whole number of frames nor a duration like '2s'")
     return int(length)
+
+
+def unit_for(seconds: float) -> tuple[str, float]:
+    """The unit in which a length of time reads best.
+
+    Parameters
+    ----------
+    seconds : float
+
+    Returns
+    -------
+    name : str
+    seconds : float
+        The length of that unit.
+    """
+    size = abs(seconds) * 1.0005 or 1.0  # what rounds to 1 s is not 1000 ms
+    return next(((name, unit) for name, unit, least in _PRINTED if size >= least * unit), ("s", 1))
+
+
+def format_duration(seconds: float) -> str:
+    """Write a length of time to three figures, in the unit that suits it.
+
+    Parameters
+    ----------
+    seconds : float
+
+    Returns
+    -------
+    str
+
+    Examples
+    --------
+    >>> [format_duration(each) for each in (0.04, -2.5, 600, 259_200)]
+    ['40 ms', '-2.5 s', '10 min', '3 days']
+    """
+    name, unit = unit_for(seconds)
+    return f"{float(f'{seconds / unit:.3g}') + 0.0:g} {name}"

@@ -1,0 +1,160 @@
+"""The group test: the rows' summed evidence against that of pseudo-pairs, or of shifted rows.
+
+Each trial gives three statistics, for rows that agree in cell and lag, in lag alone, or in neither.
+Each is put on the scale of its own null, and the test is of the largest. So the p-value is
+corrected for all cells, lags and trials.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.ndimage import maximum_filter1d
+
+from corrkit.groups.tables import Trial
+from corrkit.interfaces.component import Array
+from corrkit.stats import surrogates
+from corrkit.stats.pooling import spread_with_floor
+from corrkit.stats.search import Search
+
+_TIE = 1e-4
+_MAD_TO_SPREAD = 1.4826
+
+
+@dataclass(frozen=True)
+class Excess:
+    """How far each row of a trial stands above a null."""
+
+    trial: Trial
+    effect: Array
+    """(rows, lags, cells), in the measure's units."""
+    z: Array
+    """(rows, lags, cells): what each row adds to the first statistic."""
+    heights: Array
+    """(statistics, 1 + draws): as the rows are, and then in each draw of the null."""
+
+
+def _largest(table: Array, offsets: Array, lags: int) -> Array:
+    """For each draw, the largest sum of table (rows, shifts, cells) from each row's offset on."""
+    table = np.ascontiguousarray(table, np.float32)
+    sums = surrogates.best_sums(table, np.full(table.shape[:2], 1 / len(table)), offsets, lags)
+    return np.asarray(sums.max(axis=1))
+
+
+def _both_signs(z: Array, trial: Trial) -> Array:
+    return np.concatenate([z, -z], axis=-1) if trial.signed else z
+
+
+def _spread(scores: Array, trial: Trial) -> Array:
+    """(rows, 1, cells): of scores (rows, shifts, cells) over the shifts."""
+    known = np.nan_to_num(scores)
+    mean = known.mean(axis=1, keepdims=True)
+    return spread_with_floor(known - mean, np.abs(mean), trial.recipe.search.floor)
+
+
+def _centred(table: Array) -> Array:
+    return np.asarray(np.nan_to_num(table - table.mean(axis=1, keepdims=True)))
+
+
+def against_shifts(trial: Trial, search: Search) -> Excess:
+    """Shift each row's Y against its X by a random amount of its own."""
+    (rows, shifts), lags, count = trial.best.shape, trial.lags, 2 * trial.scale.reach + 1
+    turns = np.random.default_rng(search.seed).random((search.surrogates, rows))
+    offsets = np.vstack([np.full(rows, lags.start), (turns * shifts).astype(int)])
+    z, best = _centred(trial.scores) / _spread(trial.scores, trial), _centred(trial.best[..., None])
+    own_lag = maximum_filter1d(best, count, axis=1, mode="wrap", origin=-(count // 2))
+    heights = []
+    for table, length, alike in (
+        (_both_signs(z, trial), count, z),
+        (best, count, best),
+        (_centred(own_lag), 1, best),
+    ):
+        # Rows that share a signal share its accidents too, and shifts of their own would hide that.
+        far = np.delete(alike, lags, axis=1)
+        widen = surrogates.inflation(far.sum(axis=0), far)
+        heights.append(_largest(table, offsets, length) * np.r_[1, [widen] * len(turns)])
+    effect = trial.scores[:, lags] - trial.far.mean(axis=1, keepdims=True)
+    return Excess(trial, effect, z[:, lags], np.array(heights))
+
+
+def _interaction(table: Array) -> Array:
+    """A table (x, y, ...) less what each X and each Y earns with any partner."""
+    known = np.isfinite(table)
+    mean = np.nansum(table, axis=(0, 1)) / known.sum(axis=(0, 1)).clip(1)
+    table = np.where(known, table - mean, 0)
+    return np.asarray(table - table.mean(axis=0) - table.mean(axis=1, keepdims=True), np.float32)
+
+
+def against_pseudo_pairs(trial: Trial, search: Search) -> Excess:
+    """Deal the Ys of each block of rows out to its Xs at random."""
+    rng, count = np.random.default_rng(search.seed), 2 * trial.scale.reach + 1
+    effect = np.empty_like(trial.scores[:, trial.lags])
+    z, spreads = np.empty_like(effect), _spread(trial.far, trial)
+    heights = np.zeros((3, 1 + search.surrogates))
+    widest = max(len(block.rows) for block in trial.blocks)
+    tables: list[list[Array]] = [[], [], []]
+    partners = []
+    for block in trial.blocks:
+        size, scores = len(block.rows), _interaction(block.scores)
+        # One scale for all pairs of a block, so that none is marked as a true one.
+        spread = np.median(spreads[block.rows], axis=0)
+        # Where all pairs score high, as at a stimulus's own lag, they also differ more by chance.
+        spread = np.maximum(spread, _MAD_TO_SPREAD * np.median(np.abs(scores), axis=(0, 1)))
+        true = np.einsum("ii...->i...", scores)
+        # That is (size - 1) / size of their excess over the other pairs.
+        effect[block.rows], z[block.rows] = true * size / (size - 1), true / spread
+        best = block.best[..., None]
+        own_lag = best.max(axis=2, keepdims=True)
+        parts = _both_signs(scores / spread, trial), _interaction(best), _interaction(own_lag)
+        for table, part in zip(tables, parts, strict=True):
+            table.append(np.pad(part, ((0, 0), (0, widest - size), (0, 0), (0, 0))))
+        drawn = rng.permuted(np.tile(np.arange(size), (search.surrogates, 1)), axis=1)
+        partners.append(np.vstack([np.arange(size), drawn]))
+    for statistic, (table, length) in enumerate(zip(tables, (count, count, 1), strict=True)):
+        joined = np.concatenate(table)
+        laid_out = joined.reshape(len(joined), widest * length, -1)
+        heights[statistic] = _largest(laid_out, np.hstack(partners) * length, length)
+    unknown = np.isnan(trial.scores[:, trial.lags])
+    return Excess(trial, np.where(unknown, np.nan, effect), z, heights)
+
+
+@dataclass(frozen=True)
+class GroupTest:
+    """All trials against one null."""
+
+    excesses: Sequence[Excess]
+
+    @property
+    def _standardized(self) -> Array:
+        """(trials, statistics, 1 + draws)."""
+        heights = np.array([excess.heights for excess in self.excesses])
+        width = np.maximum(heights.std(axis=2, keepdims=True), 1e-9)
+        return np.asarray((heights - heights.mean(axis=2, keepdims=True)) / width)
+
+    def _p_values(self, seen: Array) -> Array:
+        null = np.sort(self._standardized[..., 1:].max(axis=(0, 1)))
+        return np.asarray((1 + len(null) - np.searchsorted(null, seen - _TIE)) / (1 + len(null)))
+
+    @property
+    def p_value(self) -> float:
+        """The chance of so much evidence anywhere in the search."""
+        return float(self._p_values(self._standardized[..., 0].max()))
+
+    @property
+    def p_values(self) -> Array:
+        """(trials,): the same for rows that agree in cell and lag, in each trial."""
+        return self._p_values(self._standardized[:, 0, 0])
+
+    @property
+    def strengths(self) -> Array:
+        """(trials,): how far such agreement stands above chance."""
+        return np.asarray(self._standardized[:, 0, 0])
+
+    def cell_p_values(self, trial: int) -> Array:
+        """(cells,): each at its best lag, corrected for the whole search."""
+        excess = self.excesses[trial]
+        sums, heights = excess.z.sum(axis=0), excess.heights[0]
+        highest = (np.abs(sums) if excess.trial.signed else sums).max(axis=0)
+        return self._p_values((highest - heights.mean()) / max(heights.std(), 1e-9))
