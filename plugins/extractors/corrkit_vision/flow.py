@@ -11,6 +11,7 @@ from corrkit import Array, jit
 
 _BINOMIAL = np.array([1, 2, 1], np.float32)
 _BLUR_GAIN = 16
+_UNCHANGED = 0.5  # grey levels from one frame to the next
 _COARSER = 4  # the picture is shrunk by this much for the coarse flow
 _SMALLEST = 16  # pixels: OpenCV's DIS takes no smaller picture
 _SURROUNDINGS = 5  # blocks: a face fills most of such a square, and its mouth does not
@@ -121,7 +122,7 @@ def surroundings(motion: Array) -> Array:
 def _in_blocks(flow: Array, grid: tuple[int, int], size: float) -> Array:
     whole = flow[: round(grid[0] * size), : round(grid[1] * size)]
     blocks = cv2.resize(whole, grid[::-1], interpolation=cv2.INTER_AREA)
-    return np.ascontiguousarray(np.moveaxis(blocks, -1, 0))
+    return np.ascontiguousarray(np.moveaxis(np.atleast_3d(blocks), -1, 0))
 
 
 class BlockFlow:
@@ -150,6 +151,11 @@ class BlockFlow:
         moved = _moved_back(after.blurred, shifts, self._size) if shifts.any() else after.blurred
         equations = _equations(before.blurred, moved, self._size)
         guess = surroundings(_solved(equations, shifts, guess, self._damping))
+        # Plain ground beside a moving thing does not change, and must not be given its motion.
+        change = cv2.absdiff(before.small, after.small).astype(np.float32)[..., None]
+        change = _in_blocks(change, self._grid, self._size / _COARSER) ** 2
+        camera = np.median(guess[:, ::3, ::3], axis=(1, 2), keepdims=True)
+        guess = camera + (guess - camera) * (change / (change + np.float32(_UNCHANGED**2)))
         return _solved(equations, shifts, guess, self._damping)
 
     def coarse(self, before: Frame, after: Frame) -> Array:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
 import corrkit
 from corrkit import Array
@@ -17,6 +18,7 @@ from corrkit_localize.turns import Voice, is_heard, who_is_heard
 PROVEN = 4.5
 """The deviations above chance that make a place a source, after a search of a whole picture."""
 
+_DOUBT = 4.0  # nats for each deviation by which a place falls short of that
 _FAINTEST = 1.5  # deviations that a faint source gains over one second
 _RESTING = 1.0  # how much calmer than when it speaks a mouth may be, as a logarithm of power
 _CALM = 2.0  # nats a second against a place, for each such unit by which it is calmer still
@@ -91,7 +93,9 @@ def tracks_of(
     if stretching is not None:
         own = np.take_along_axis(stretching, np.column_stack([c.cells for c in candidates]), axis=1)
         evidence += _calmness(own, scores, voice)
-    heard, alone = who_is_heard(evidence, voice), is_heard(evidence, voice)
+    # A weak candidate was picked for its luckiest moment, and must not win a turn by that alone.
+    real = expit(_DOUBT * (np.array([each.strength for each in candidates]) - PROVEN))
+    heard, alone = who_is_heard(evidence, voice, real), is_heard(evidence, voice)
     # Two may be heard at once, if each proves it on its own.
     sigma = 1.0 / passage.step
     proven = corrkit.blur(scores, [sigma]) * (2 * np.sqrt(np.pi) * sigma) ** 0.5 > PROVEN

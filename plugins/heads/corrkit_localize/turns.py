@@ -87,15 +87,17 @@ def _change(voice: Voice) -> Array:
     )
 
 
-def who_is_heard(evidence: Array, voice: Voice) -> Array:
-    """The chance (time, places) that each is the one heard, given their log likelihoods."""
+def who_is_heard(evidence: Array, voice: Voice, real: Array | float = 1.0) -> Array:
+    """The chance (time, places) that each is the one heard, given their log likelihoods.
+
+    `real` is the chance that each is a source at all.
+    """
     evidence = np.ascontiguousarray(evidence, float)
     count, opinion = evidence.shape[1], np.zeros_like(evidence)
-    shares, heard = np.full(count, 1 / count), np.ones_like(evidence)
+    shares, heard = np.ones(count), np.ones_like(evidence)
     for remaining in reversed(range(_ROUNDS if count > 1 else 0)):
-        heard = posterior(evidence + opinion, _change(voice), shares)
+        heard = posterior(evidence + opinion, _change(voice), real * shares / (real * shares).sum())
         shares = np.average(heard, 0, voice.loudness + 1e-9) + _RARE
-        shares /= shares.sum()
         opinion = voice.opinion(heard) if remaining else opinion
     return heard
 
