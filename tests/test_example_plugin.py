@@ -31,6 +31,9 @@ def test_it_reads_tdms(tmp_path, rng):
     samples = Tdms(columns=["rig/b"]).open(str(path)).read(-np.inf, np.inf)
     np.testing.assert_allclose(samples["time"] - 86_400, np.arange(300) / 100, atol=1e-9)
     np.testing.assert_array_equal(samples[:, 0], values[1])
+    with TdmsWriter(path) as file:
+        file.write_segment([ChannelObject("rig", "a", values[0], {"wf_increment": 0.01})])
+    assert Tdms().open(str(path)).start == 0
 
 
 def test_its_model_is_loaded_once_and_hears_a_sound_when_it_comes(rng):

@@ -46,8 +46,8 @@ class TdmsSignal(Signal):
 def _clock(channel) -> tuple[float, float, int]:
     """A waveform's start, step and length. Dates are seconds since 1970."""
     facts = channel.properties
-    date = facts.get("wf_start_time", np.datetime64("1904"))  # LabVIEW's date for "none"
-    start = max(0.0, (date - np.datetime64("1970")) / np.timedelta64(1, "s"))
+    date = facts.get("wf_start_time", np.datetime64("1904-01-01"))  # LabVIEW's date for "none"
+    start = max(0.0, (date - np.datetime64(0, "s")) / np.timedelta64(1, "s"))
     return start + facts.get("wf_start_offset", 0), facts["wf_increment"], len(channel)
 
 

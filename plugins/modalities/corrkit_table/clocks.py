@@ -63,6 +63,8 @@ def time_columns(sheet: Sheet, given: str | None = None) -> list[Column]:
 def timed(sheet: Sheet, choices: Choices) -> tuple[Timeline, dict[Column, str]]:
     """A sheet's timeline, and the columns that tell time, each with what it is."""
     stated = sheet.stated
+    if sheet.regular or sheet.clock:  # a rate that is given is for the other file
+        choices = replace(choices, rate=None)
     if choices.time == "none":
         stated = Stated(rate=stated.rate)
     candidates = time_columns(sheet, choices.time)
@@ -145,6 +147,9 @@ def _stamped(sheet: Sheet, stamps: Stamps, roles: dict[Column, str], choices: Ch
         if not stamps.sure:
             raise NoClockError(f"{stamps.name} does not go at the given rate")
         raise _OtherRateError("its times give", timeline.rate, choices.rate)
+    if sheet.stated.start and timeline.zoned is None:
+        note = "Its stated start is not used, since its times do not count from there."
+        timeline = replace(timeline, notes=(*timeline.notes, note))
     if sheet.stated.rate and differ(timeline.rate, sheet.stated.rate):
         note = f"It states {sheet.stated.rate:g} rows a second, but its times say otherwise."
         timeline = replace(timeline, notes=(*timeline.notes, note))

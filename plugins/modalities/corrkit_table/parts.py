@@ -11,7 +11,7 @@ import pandas as pd
 from corrkit import Array, InputError
 from corrkit_table import headings
 from corrkit_table.clocks import time_columns, timed
-from corrkit_table.columns import MOST_COLUMNS, Column, Sheet, find
+from corrkit_table.columns import MOST_COLUMNS, Column, Sheet, find, plain
 from corrkit_table.counters import counts
 from corrkit_table.spill import Spill
 from corrkit_table.stamps import Choices
@@ -76,7 +76,8 @@ def parts_of(sheet: Sheet, choices: Choices, pivot: tuple[str, ...]) -> list[Par
         return [Part(each, *timed(each, choices)) for each in beside]
     if pivot == ("none",) or sheet.regular or sheet.clock:
         keys = []
-    elif pivot:
+    elif any(plain(name) in column.names for name in pivot for column in sheet.columns):
+        # The option is given for two files at once, and may be for the other.
         keys = [c for name in pivot for some in find(sheet.columns, name).values() for c in some]
     else:
         keys = _keys(sheet, choices)

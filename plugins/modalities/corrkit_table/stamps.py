@@ -148,15 +148,16 @@ def stamps_in(sheet: Sheet, column: Column, choices: Choices, events: bool = Fal
         hourly = unit == "s"
     else:
         hourly = column.unit == "mm:ss"
-    period = 3600 if hourly else DAY
-    return Stamps([column], _unwrapped(values, period), ELAPSED if hourly else TIME_OF_DAY)
+    if hourly:
+        return Stamps([column], _unwrapped(values, 3600, 0.05), ELAPSED)
+    return Stamps([column], _unwrapped(values, DAY), TIME_OF_DAY)
 
 
-def _unwrapped(values: Array, period: float) -> Array:
-    """Go on counting where a clock passes from the top of its range to the bottom."""
+def _unwrapped(values: Array, period: float, slack: float = 0.5) -> Array:
+    """Go on counting where a clock wraps: where it moves by all of its range but `slack`."""
     known = np.flatnonzero(np.isfinite(values))
     steps = np.diff(values[known])
-    if np.nanmax(values) >= period or not (wraps := abs(steps) > 0.75 * period).any():
+    if np.nanmax(values) >= period or not (wraps := abs(steps) > (1 - slack) * period).any():
         return values
     values = values.copy()
     values[known[1:]] -= period * np.cumsum(wraps * np.sign(steps))
@@ -173,7 +174,7 @@ def _from_numbers(
     unit, unknown = headings.unit_of(column)
     if not (unit or unknown) and stated.unit:
         unit, unknown = headings.unit_of(Column(0, "", unit=stated.unit))
-    unit, sure = choices.unit or unit, 2 * bool(choices.time or headings.names_a_time(column))
+    unit, sure = unit or choices.unit, 2 * bool(choices.time or headings.names_a_time(column))
     if not unit and (packed := _unpacked(values, some, column)):
         return packed
 
@@ -211,9 +212,8 @@ def _from_numbers(
     if unit in since_1970:
         return Stamps([column], values * SECONDS[unit], UTC, sure)
     if SECONDS[unit] < 1:  # a device's register overflows
-        values = _unwrapped(
-            values, 2.0 ** (8 * np.ceil(np.log2(max(2.0**9, some.max(), np.nanmax(values))) / 8))
-        )
+        register = 256.0 ** max(2, np.ceil(np.log2(np.nanmax(values)) / 8))
+        values = _unwrapped(values, register, 0.02)
     return Stamps([column], values * SECONDS[unit], ELAPSED, sure)
 
 

@@ -194,6 +194,11 @@ def test_channels_keep_their_own_rates(tmp_path, name, write):
     check_modality(corrkit.modality_for(name), path)
 
 
+def test_edf_keeps_its_rate_when_one_is_given_for_the_other_file(tmp_path):
+    edf(path := tmp_path / "x.edf")
+    assert opened(path, rate=7).rate == 100
+
+
 def test_an_interrupted_edf_file_is_refused(tmp_path):
     edf(path := tmp_path / "x.edf", annotations=())
     path.write_bytes(

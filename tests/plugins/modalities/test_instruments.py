@@ -138,6 +138,11 @@ def test_settings_above_a_table_with_no_headings_are_no_headings(opened):
     assert (signal.columns, signal.start, signal.zoned) == (["2"], NOON, True)
 
 
+def test_an_option_for_the_other_file_does_no_harm(opened):
+    signal = opened({"time (ms)": 1000 * TIMES, "v": NOISE[:600]}, time_unit="s", pivot="k")
+    assert_reads(signal, TIMES, NOISE[:600])
+
+
 def test_a_rising_temperature_is_no_clock(opened):
     warming = 20 + ROWS / 50 + NOISE[:600] / 5
     assert opened({"time": TIMES, "T": warming}).columns == ["T"]
@@ -375,6 +380,7 @@ def test_other_missing_values_repeated_headings_and_footers_are_read(opened):
         ({"time_s": TIMES, "time_ms": TIMES * 700}, "", "disagree", {"time": "time_s"}),
         ({"k": ROWS % 3, "time": ROWS // 3 / 7}, "", "--pivot", {"pivot": "k"}),
         ({"time": TIMES + 1e8 * (ROWS > 299)}, "", "1157 days at row 301", None),
+        ({"millis": ROWS % 300 * 200}, "", "jumps back .* row 301", None),
         ({"trial": ROWS // 300, "time": TIMES % 150}, "", "jumps back .* row 301", None),
         (FIRST + "\n" + csv(time=TIMES, w=NOISE[:600]), "", "second table", None),
         (FIRST + "\nForces\n" + csv(t=TIMES, x=TIMES, y=TIMES), "", "second table", None),
