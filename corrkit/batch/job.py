@@ -15,7 +15,7 @@ from corrkit.batch.recording import HeldSamples, Recording
 from corrkit.batch.store import write_result
 from corrkit.errors import InputError, UsageError, suggest
 from corrkit.execution.cache import Cache
-from corrkit.execution.fingerprints import code_of, digest
+from corrkit.execution.fingerprints import code_of, components_in, digest
 from corrkit.interfaces.component import build, files_in
 from corrkit.interfaces.modality import Modality, Signal, modality_for
 from corrkit.io import sources
@@ -300,8 +300,10 @@ class Job:
 
     def _opened(self, chain: Chain, changes: dict[str, Any]) -> tuple[Signal, str]:
         """A chain's signal, and a digest of all that its samples depend on."""
-        if isinstance(chain.modality, HeldSamples):
-            return chain.modality.open(self.source), chain.modality.content
+        if chain.modality and any(
+            isinstance(c, HeldSamples) for c in components_in(chain.modality)
+        ):
+            return chain.modality.open(self.source), digest(chain.modality.describe())
         source = self.depends_on(chain.source or self.source)
         try:
             opener = chain.modality or modality_for(source)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fnmatch
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,9 +12,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from dask.tokenize import tokenize
-from pydantic import PrivateAttr
+from pydantic import PrivateAttr, field_validator
 
-from corrkit.errors import InputError, UsageError
+from corrkit.errors import InputError, UsageError, suggest
 from corrkit.interfaces.modality import ArraySignal, Modality, Signal
 from corrkit.io.sources import absolute
 from corrkit.recipes.model import Chain, Recipe
@@ -70,7 +71,14 @@ class HeldSamples(Modality):
 
     content: str
     """A digest of the array, which makes it part of every key."""
+    columns: tuple[str, ...] = ()
+    """Names or wildcards of its channels; by default, all."""
     _samples: xr.DataArray = PrivateAttr()
+
+    @field_validator("columns", mode="before")
+    @classmethod
+    def _as_names(cls, given: Any) -> Any:
+        return [str(name) for name in (given if isinstance(given, list | tuple) else [given])]
 
     @classmethod
     def of(cls, data: Any, role: str, rate: float | None) -> HeldSamples:
@@ -84,13 +92,21 @@ class HeldSamples(Modality):
         return held
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, HeldSamples) and other.content == self.content
+        return isinstance(other, HeldSamples) and dict(other) == dict(self)
 
     def __hash__(self) -> int:
         return hash(self.content)
 
     def open(self, source: str) -> Signal:
-        return ArraySignal(self._samples)
+        if not self.columns:
+            return ArraySignal(self._samples)
+        names = [str(name) for name in self._samples.indexes.get("channel", ())]
+        chosen: list[int] = []
+        for wanted in self.columns:
+            if not (own := [wanted] if wanted in names else fnmatch.filter(names, wanted)):
+                raise InputError(f"there is no column {wanted!r}; {suggest(wanted, names)}")
+            chosen += map(names.index, own)
+        return ArraySignal(self._samples.isel(channel=[*dict.fromkeys(chosen)]))
 
 
 @dataclass(frozen=True, eq=False)

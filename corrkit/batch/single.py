@@ -10,7 +10,7 @@ from typing import Any
 from corrkit.batch.recording import Recording, is_file, samples_of
 from corrkit.batch.result import Result, folder_or_temporary
 from corrkit.batch.runner import Batch
-from corrkit.errors import InputError
+from corrkit.errors import InputError, UsageError
 from corrkit.recipes.loading import RecipeSource, load_recipe
 from corrkit.timebase.durations import Length, is_duration
 
@@ -34,7 +34,7 @@ def compare(
     x, y : path, DataFrame, Series, DataArray, Dataset or array
         A DataFrame's columns are channels, and its times are its index or its column ``time``.
         An array is shaped ``(time, *cells, feature)``. Without `y`, all pairs of the channels of
-        `x` are compared.
+        `x` are compared, and `x` may be a list of files.
     given : path, DataFrame, Series, DataArray, Dataset or array, optional
         Signals whose part in both is taken out first.
     direction : bool
@@ -61,6 +61,9 @@ def compare(
     >>> result.found, round(result.lag_ms, -2), result.sign
     (True, 300.0, -1)
     """
+    x, *more = x if isinstance(x, list) and x and all(map(is_file, x)) else [x]
+    if more and y is not None:
+        raise UsageError("a list of files is compared among itself; leave out y")
     named = {"x": x, "y": y, "given": given}
     sources = {role: source for role, source in named.items() if source is not None}
     arrays = {role: samples_of(v, role) for role, v in sources.items() if not is_file(v)}
@@ -80,6 +83,7 @@ def compare(
         sources[role] = samples_of(samples, role, rate)
     own = {
         "search.max_lag": max_lag,
+        "head.more": [*map(os.fspath, more)] or None,
         "head.direction": direction or None,
         "head.both.rate": rate if len(arrays) < len(sources) else None,
     }

@@ -11,9 +11,9 @@ from matplotlib.figure import Figure
 
 from corrkit.errors import UsageError
 from corrkit.stats.evidence import Evidence
+from corrkit.timebase.durations import format_duration, unit_for
 
 _POINTS = 2000
-_UNITS = ("days", 86_400.0), ("h", 3600.0), ("min", 60.0), ("s", 1.0), ("ms", 1e-3)
 
 
 def plot(result: xr.DataArray | Evidence) -> Figure:
@@ -81,13 +81,14 @@ def draw_lags(
     unit, size = "frames", 1.0
     if evidence.unit == "s":
         furthest = max(map(abs, evidence.searched))
-        unit, size = next(each for each in _UNITS if furthest >= 5 * each[1] or each[0] == "ms")
+        unit, size = unit_for(furthest)
     if (quick := evidence.shortlist) is not None:  # as a backdrop, on no scale of its own
         shown = quick.coarsen(lag=-(-len(quick) // _POINTS), boundary="pad").max()
         heights = shown / (float(shown.max()) or 1) * max(1, float(evidence.by_lag.max()))
         axes.plot(shown["lag"] / size, heights, color="lightgrey", label="shortlist")
     axes.plot(lags / size, evidence.by_lag, color="C0", marker="." if len(lags) < 30 else "")
-    axes.axvline(best / size, color="C1", linewidth=1, label=f"{best / size:.4g} {unit}")
+    label = format_duration(best) if evidence.unit == "s" else f"{best:.4g} frames"
+    axes.axvline(best / size, color="C1", linewidth=1, label=label)
     if evidence.found:
         low, high = best - evidence.lag_error, best + evidence.lag_error
         axes.axvspan(low / size, high / size, color="C1", alpha=0.2, linewidth=0)

@@ -17,13 +17,14 @@ def _names(given: str | None) -> list[str] | None:
     return [name.strip() for name in (given or "").split(",") if name.strip()] or None
 
 
+_OTHERS = "Another. With none, or with several, all pairs of all channels are compared."
 _COLUMNS = "By name, position or wildcard, with commas between; NAME=a+b makes one cell of several."
 
 
 @head_command("compare")
 def compare(
     x: Annotated[str, Argument(metavar="X", help="A file or URL that a modality opens.")],
-    y: Annotated[str, Argument(metavar="Y", help="Another, or the same one again.")],
+    y: Annotated[list[str] | None, Argument(metavar="[Y]...", help=_OTHERS)] = None,
     max_lag: Annotated[
         str | None, Option(metavar="DURATION", help="How far to search either way, such as 5s.")
     ] = None,
@@ -80,7 +81,6 @@ def compare(
         "along": along,
         "pivot": _names(pivot),
         "sheet": sheet,
-        "calendar": "standard",  # so that a model's dates meet the same dates of the other file
     }
     settings: dict[str, Any] = {f"head.both.{key}": value for key, value in both.items()}
     for side, columns, own_rate, own_time in (
@@ -89,13 +89,15 @@ def compare(
     ):
         own = {"columns": _names(columns), "rate": own_rate, "time": own_time}
         settings |= {f"head.{side}.{key}": value for key, value in own.items()}
-    return [x], {**settings, "y.source": y, "search.max_lag": max_lag, "head.align": align}
+    settings |= {"head.more": y} if y and y[1:] else {"y.source": y[0] if y else None}
+    return [x], {**settings, "search.max_lag": max_lag, "head.align": align}
 
 
 @hookimpl
 def register_components() -> list[Entry]:
     return [
         Entry("head", "compare", "corrkit_compare.head:Compare"),
+        Entry("modality", "joined", "corrkit_compare.joined:Joined"),
         Entry("extractor", "aspects", "corrkit_compare.aspects:Aspects"),
         *recipes_beside(__file__),
     ]

@@ -8,12 +8,34 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
-from corrkit import Answer, Chart, Column, Head, Job, Recipe, write_csv
-from corrkit_compare import lags, sides
-from corrkit_compare.pairs import Pairs, name_of
-from corrkit_compare.trials import CellIndex, Trial, logging_of, most_telling, planned, tried
+from corrkit import (
+    Answer,
+    Chart,
+    Column,
+    FileName,
+    Head,
+    Job,
+    Recipe,
+    format_duration,
+    measure,
+    peak_offset,
+)
+from corrkit_compare import lags, many, sides, tables
+from corrkit_compare.pairs import Pairs
+from corrkit_compare.recording import Logging
+from corrkit_compare.tables import LISTED_MATCHES, name_of
+from corrkit_compare.trials import (
+    ASPECTS,
+    CellIndex,
+    Trial,
+    all_pairs,
+    logging_of,
+    most_telling,
+    planned,
+    tried,
+)
 
-_LISTED_MATCHES = 32
+_SMALLEST_P = 1e-12
 _SAME_START = 1.0  # seconds
 
 
@@ -32,6 +54,12 @@ class Compare(Head):
     x: dict[str, Any] = Field(default={}, description="Parameters for whichever modality opens X.")
     y: dict[str, Any] = Field(default={}, description="The same for Y.")
     both: dict[str, Any] = Field(default={}, description="For each side whose modality has them.")
+    more: tuple[FileName, ...] = Field(
+        default=(), description="In place of Y: further files, for all pairs of all channels."
+    )
+    searched_pairs: int = Field(
+        default=1024, ge=0, description="With more pairs of channels, score plain correlations."
+    )
     align: Literal["time", "start"] = Field(
         default="time", description="Let the two meet by their times, or start together."
     )
@@ -42,27 +70,32 @@ class Compare(Head):
     def jobs(self, job: Job) -> list[Job]:
         """The trials that this comparison will run."""
         job = self._opened(job)
-        return [each for each, _ in planned(job, logging_of(job))]
+        return [all_pairs(each) for each, _ in planned(job, logging_of(job))]
 
     def _opened(self, job: Job) -> Job:
         """The job with this head's options moved into the chains, where the result records them."""
-        opened = sides.opened(job, self.x, self.y, self.both, self.align == "start")
-        return opened.changed(head=Compare())
+        opened = sides.opened(job, self.x, self.y, self.both, self.align == "start", self.more)
+        return opened.changed(head=Compare(searched_pairs=self.searched_pairs))
 
     def answer(self, job: Job) -> Answer:
         from corrkit_compare.plot import draw
 
         logging = logging_of(job := self._opened(job))
+        if many.are_many(job, self.searched_pairs):
+            return _answer_of_many(job, logging)
         trials = tried(job, logging)
         level, tests = job.recipe.search.level, len(trials)
         known = [trial.evidence.p_value for trial in trials if trial.evidence.p_value]
         p_value = min(1.0, float(f"{tests * min(known):.3g}")) if known else None
         found = p_value is not None and p_value <= level
         pairs, best, lag, period = _reported(trials, found)
-        trial, rows = pairs.trial, pairs.rows()
+        trial = pairs.trial
         used, evidence = trial.job, trial.evidence
         lag = float(np.clip(lag, *evidence.searched))
         rival = lags.rival(trials, trial, lag) if found else None
+        if found and used.recipe.search.distinct:  # other pairs and mirror images are no rivals
+            rival = lags.own_rival(evidence.z.isel(best), lag)
+            evidence = replace(evidence, rival=rival)
         sign = int(evidence.signs.isel(best)) if found else 0
         if period and sign < 0:  # a kernel cannot tell a trough from a crest
             rival = lags.upright(trials, best, lag, period) or rival
@@ -70,11 +103,11 @@ class Compare(Head):
 
         over_time = used.keep("the scores", pairs.over_time(best, lag))
         arrays = evidence.to_dataset().drop_vars(["cell_p_values", "significant"])
-        used.save(arrays.merge(pairs.table).assign(score=over_time))
-        write_csv(job.folder / "pairs.csv", rows, list(rows[0]))
+        table, cells = tables.with_map(used, pairs.table, best, lag * found), (used.x, used.y)
+        used.save(arrays.merge(table).assign(score=over_time))
         names = name_of(used.x, best, "X"), name_of(used.y, best, "Y")
         curve = over_time.isel(best, missing_dims="ignore")
-        draw(job.folder / "compare.png", evidence, level / tests, lag, curve, rows, names)
+        draw(job.folder / "compare.png", evidence, level / tests, lag, curve, table, cells, names)
 
         values = {
             "score": round(float(pairs.scores.isel(best).max()), 4),
@@ -87,11 +120,11 @@ class Compare(Head):
             "found": found,
             "lag_ambiguous": period is not None or rival is not None,
             "rival_lag_ms": rival and round(1000 * rival, 2),
-            "ignored_s": [round(time, 3) for time in sorted(moments)[:_LISTED_MATCHES]],
+            "ignored_s": [round(time, 3) for time in sorted(moments)[:LISTED_MATCHES]],
             "period_ms": period and round(1000 * period, 1),
             "best_pair": list(names),
-            "matches": _matches(rows),
-            "rate_hz": round(used.clock.rate, 6),
+            **tables.listed(job.folder / "pairs.csv", used, table, cells),
+            "rate_hz": float(f"{used.clock.rate:.8g}"),
             "max_lag_ms": round(
                 1000 * max(abs(end) for t in trials for end in t.evidence.searched)
             ),
@@ -106,7 +139,8 @@ class Compare(Head):
             if found
             else replace(evidence, p_value=p_value, moments=tuple(sorted(moments))).remark
         )
-        sentence = f"{_sentence(trial, best, values, names)} {remark}".strip() + _shared_time(job)
+        said = _sentence(best, values, names, evidence.untestable, trial.at_the_edge)
+        sentence = f"{said} {remark}".strip() + _shared_time(job)
         return Answer(sentence, values, "compare.png", [chart, *evidence.charts()])
 
 
@@ -127,20 +161,61 @@ def _reported(trials: list[Trial], found: bool) -> tuple[Pairs, CellIndex, float
     return pairs, best, lags.refined(pairs.trial, best, lag) if found else lag, None
 
 
-def _matches(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """The best partner of each of X's channels."""
-    best: dict[str, dict[str, Any]] = {}
-    for row in rows:
-        best.setdefault(row["x"], row)
-    return list(best.values())[:_LISTED_MATCHES]
-
-
 def _span(milliseconds: float) -> str:
-    size = abs(milliseconds)
-    return f"{round(size / 1000, 3):.4g} s" if round(size) >= 1000 else f"{round(size, 1):.3g} ms"
+    return format_duration(abs(milliseconds) / 1000)
 
 
-def _sentence(trial: Trial, best: CellIndex, values: dict[str, Any], names: tuple[str, str]) -> str:
+def _answer_of_many(job: Job, logging: Logging) -> Answer:
+    from corrkit_compare.plot import draw_many
+
+    jobs = many.affordable([all_pairs(each) for each, _ in planned(job, logging)])
+    table, best = many.correlated(jobs)
+    used, curve, level = best.job, best.curve, job.recipe.search.level
+    cells, place = many.cells(used), many.place_of(best)
+    pair, step = table.isel(place), used.clock.step
+    p_value = float(f"{max(float(pair['pair_p_value']), _SMALLEST_P):.3g}")
+    sizes, found = np.abs(curve.to_numpy()), p_value <= level
+    top = int(np.abs(curve["lag"].to_numpy() - float(pair["pair_lag_ms"]) / 1000).argmin())
+    lag = float(curve["lag"][top]) + peak_offset(sizes, top) * step
+    rival = lags.own_rival(abs(curve), lag) if found else None
+
+    table = tables.with_map(used, table, place, lag * found)
+    used.changed(measure=measure("pearson")).save(table.assign(best_by_lag=curve))
+    names = name_of(cells[0], place, "X"), name_of(cells[1], place, "Y")
+    draw_many(job.folder / "compare.png", curve, table, cells, names, level)
+    values = {
+        "score": round(float(pair["pair_score"]), 4),
+        "p_value": p_value,
+        "lag_ms": round(1000 * lag, 2) + 0.0,
+        "lag_error_ms": None,
+        "sign": int(np.sign(curve[top])) if found else None,
+        "found": found,
+        "lag_ambiguous": rival is not None,
+        "rival_lag_ms": rival and round(1000 * rival, 2),
+        "ignored_s": [round(time, 3) for time in logging.moments[:LISTED_MATCHES]],
+        "period_ms": None,
+        "best_pair": list(names),
+        **tables.listed(job.folder / "pairs.csv", used, table, cells),
+        "rate_hz": float(f"{used.clock.rate:.8g}"),
+        "max_lag_ms": round(1000 * max(many.reach_of(each) * each.clock.step for each in jobs)),
+        "trials": len(jobs),
+    }
+    aspects = dict(zip(ASPECTS, best.aspects, strict=True))
+    sentence = _sentence(
+        aspects, values, names, None, top in (0, len(sizes) - 1) and top != len(sizes) // 2
+    )
+    sentence += " Among so many pairs, only linear relations are sought." + _shared_time(job)
+    chart = Chart("Correlation", "ms", (1000 * curve["lag"].data).tolist(), curve.data.tolist())
+    return Answer(sentence, values, "compare.png", [chart])
+
+
+def _sentence(
+    best: CellIndex,
+    values: dict[str, Any],
+    names: tuple[str, str],
+    untestable: str | None,
+    at_the_edge: bool,
+) -> str:
     x, y = (
         "the envelope of " * best.get(f"aspect_{side}", 0) + "column " * name.isdecimal() + name
         for name, side in zip(names, "xy", strict=True)
@@ -153,8 +228,7 @@ def _sentence(trial: Trial, best: CellIndex, values: dict[str, Any], names: tupl
         else ""
     )
     if p_value is None:
-        why = trial.evidence.untestable
-        return f"The best match is {x} with {y}, with {timing}, but {why}.{doubt}"
+        return f"The best match is {x} with {y}, with {timing}, but {untestable}.{doubt}"
     if not values["found"] and period:
         return (
             f"X and Y keep in step, with {timing}, but no better than unrelated signals of one "
@@ -167,9 +241,11 @@ def _sentence(trial: Trial, best: CellIndex, values: dict[str, Any], names: tupl
         doubt += f" Y may instead be {_span(rival)} {'late' if rival > 0 else 'early'}."
     if error := values["lag_error_ms"]:
         timing += f" (± {_span(error)})"
-    if trial.at_the_edge:
+    if at_the_edge:
         doubt += " That lag is the furthest tried; pass a larger --max-lag."
     pair = "" if (x, y) == ("X", "Y") else f" The best pair is {x} with {y}."
+    if values["pair_count"] > 2:
+        pair += f" Pairs that beat chance: {values['pairs_found']} of {values['pair_count']}."
     facts = f"score {values['score']:.2f}, p = {p_value:.2g}"
     how = {1: " and rise together", -1: " inversely", None: ""}[values["sign"]]
     return f"X and Y are related{how} ({facts}), with {timing}.{pair}{doubt}"

@@ -99,6 +99,14 @@ def _peaks(scores: Array) -> Array:
     return np.asarray(tops[scores[tops] >= _AS_GOOD * scores.max()])
 
 
+def own_rival(curve: xr.DataArray, lag: float) -> float | None:
+    """Another lag at which one pair's own curve (lag,) peaks about as high."""
+    lags, scores = curve["lag"].to_numpy(), curve.to_numpy()
+    nearest = np.abs(lags - lag).argmin()
+    others = [top for top in _peaks(scores) if abs(top - nearest) > _APART]
+    return float(lags[max(others, key=scores.__getitem__)]) if others else None
+
+
 def stands_out(trial: Trial, place: CellIndex) -> bool:
     """Whether one lag fits a pair clearly better than any other."""
     return len(_peaks(trial.evidence.z.isel(place).to_numpy())) < 2

@@ -60,16 +60,6 @@ class Pairs:
         lag = float(curve["lag"][top]) + corrkit.peak_offset(curve.to_numpy(), top) * step
         return place, lag
 
-    def rows(self) -> list[dict[str, Any]]:
-        """A row for each pair, the best first."""
-        job, dims, rows = self.trial.job, self.table["pair_score"].dims, []
-        columns = {key: self.table[f"pair_{key}"].data for key in ("score", "p_value", "lag_ms")}
-        for index in np.ndindex(columns["score"].shape):
-            place = dict(zip(dims, index, strict=True))
-            names = {"x": name_of(job.x, place, "X"), "y": name_of(job.y, place, "Y")}
-            rows.append(names | {key: float(f"{v[index]:.5g}") for key, v in columns.items()})
-        return sorted(rows, key=lambda row: -np.nan_to_num(row["score"], nan=-np.inf))
-
     def over_time(self, best: CellIndex, lag: float) -> xr.DataArray:
         """Every pair's score in each window, lazily, at one lag and in one pair's aspects."""
         job, step = self.trial.job, self.trial.job.clock.step
@@ -103,15 +93,3 @@ def _full_scores(trial: Trial) -> xr.DataArray:
         own = own.sum("time") / own.count("time").clip(1)
         full = full * own.where(own > 1e-9) ** 0.5
     return full
-
-
-def name_of(stream: xr.DataArray, place: CellIndex, side: str) -> str:
-    """A cell in words: a channel's name, or a place in the picture."""
-    dims = [dim for dim in stream.dims[1:-1] if dim not in ASPECTS]
-    labels = [stream[dim].to_numpy()[place[dim]] for dim in dims]
-    if all(isinstance(label, str) for label in labels):
-        return " ".join(labels) or side
-    words = (
-        f"{str(dim).split('_')[0]} {label:.2g}" for dim, label in zip(dims, labels, strict=True)
-    )
-    return f"{side} at {', '.join(reversed([*words]))}"

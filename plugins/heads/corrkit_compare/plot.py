@@ -4,22 +4,20 @@ from __future__ import annotations
 
 import warnings
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import xarray as xr
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 import corrkit
-from corrkit import Evidence
+from corrkit import Evidence, literal
 from corrkit_compare.sides import moment
+from corrkit_compare.tables import cell_dims, names_of
+
+Sides = tuple[xr.DataArray, xr.DataArray]
 
 _POINTS = 1000
-_MOST_LABELS = 24
-
-
-def _literal(text: str) -> str:
-    return (text if len(text) <= 24 else f"{text[:23]}…").replace("$", r"\$")
 
 
 def draw(
@@ -28,36 +26,73 @@ def draw(
     level: float,
     lag: float,
     over_time: xr.DataArray,
-    rows: list[dict[str, Any]],
+    table: xr.Dataset,
+    sides: Sides,
     names: tuple[str, str],
 ) -> None:
     """Evidence against lag, the best pair's score over time, and every pair's score."""
-    figure = Figure((13 if rows[1:] else 8.5, 4), layout="constrained")
-    by_lag, by_time, *by_pair = figure.subplots(1, 3 if rows[1:] else 2)
+    several = table["pair_score"].size > 1
+    figure = Figure((13 if several else 8.5, 4), layout="constrained")
+    by_lag, by_time, *by_pair = figure.subplots(1, 2 + several)
     corrkit.draw_lags(by_lag, evidence, lag, level)
     by_lag.set(title="Over lags")
 
     every, start = -(-len(over_time) // _POINTS), float(over_time["time"][0])
     shown = xr.concat([block[::every] for block in corrkit.in_blocks(over_time)], "time")
     dated = not moment(start).endswith(" s")
-    by_time.plot(shown["time"] - dated * int(start), shown, linewidth=1)
+    times = shown["time"].to_numpy() - dated * int(start)
+    unit, size = corrkit.unit_for(np.abs(times).max() / 2)
+    by_time.plot(times / size, shown, linewidth=1)
     by_time.set(
-        title=f"{_literal(names[0])} with {_literal(names[1])}",
-        xlabel=f"seconds after {moment(start)}" if dated else "seconds",
+        title=f"{literal(names[0])} with {literal(names[1])}",
+        xlabel=f"{unit} after {moment(start)}" if dated else f"time ({unit})",
         ylabel="score",
     )
-    if by_pair:
-        _draw_pairs(figure, by_pair[0], rows)
+    if several:
+        _draw_pairs(by_pair[0], table, sides, evidence.search.level)
+    _save(figure, path)
+
+
+def draw_many(
+    path: Path,
+    curve: xr.DataArray,
+    table: xr.Dataset,
+    sides: Sides,
+    names: tuple[str, str],
+    level: float,
+) -> None:
+    """The best pair's correlation against lag, and every pair's as a matrix or a map."""
+    figure = Figure((13, 6.5 - 2 * ("correlation" in table)), layout="constrained")
+    by_lag, by_pair = figure.subplots(1, 2, width_ratios=[1, 2])
+    unit, size = corrkit.unit_for(float(curve["lag"].max()))
+    by_lag.plot(curve["lag"] / size, curve, marker="." if len(curve) < 30 else "")
+    by_lag.set(
+        title=f"{literal(names[0])}\nwith {literal(names[1])}",
+        xlabel=f"lag ({unit}); positive: y is late",
+        ylabel="correlation",
+    )
+    _draw_pairs(by_pair, table, sides, level)
+    _save(figure, path)
+
+
+def _save(figure: Figure, path: Path) -> None:
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # glyphs the font lacks
         figure.savefig(path, dpi=100)
 
 
-def _draw_pairs(figure: Figure, axes: Any, rows: list[dict[str, Any]]) -> None:
-    """The channels that take part in the best pairs, as many as can be labelled."""
-    xs, ys = (sorted([*dict.fromkeys(row[side] for row in rows)][:_MOST_LABELS]) for side in "xy")
-    scores = {(row["x"], row["y"]): row["score"] for row in rows}
-    table = [[scores.get((x, y), np.nan) for y in ys] for x in xs]
-    figure.colorbar(axes.imshow(table, cmap="Blues", vmin=0, aspect="auto"), label="score")
-    axes.set_xticks(range(len(ys)), map(_literal, ys), rotation=90 if ys[3:] else 0, fontsize=7)
-    axes.set_yticks(range(len(xs)), map(_literal, xs), fontsize=7)
-    axes.set(title="Each pair at its best lag", xlabel="Y", ylabel="X")
+def _draw_pairs(axes: Axes, table: xr.Dataset, sides: Sides, level: float) -> None:
+    """A field as a map, and any other cells as a matrix."""
+    found = table["pair_p_value"] <= level
+    if "correlation" in table and (plane := table["correlation"].squeeze(drop=True)).ndim == 2:
+        corrkit.draw_cells(axes, plane, found.any(set(found.dims) - set(plane.dims)))
+        lag = corrkit.format_duration(plane.attrs["lag_ms"] / 1000)
+        axes.set(title=f"At a lag of {lag}; marks beat chance")
+        return
+    labels = {side: names_of(cells, side) for cells, side in zip(sides, "XY", strict=True)}
+    dims = [dim for cells in sides for dim in cell_dims(cells)]
+    scores, marks = (
+        xr.DataArray(v.transpose(*dims).data.reshape(len(labels["X"]), -1), labels, name="score")
+        for v in (table["pair_score"], found)
+    )
+    corrkit.draw_cells(axes, scores, marks)
+    axes.set(title="Each pair at its best lag; marks beat chance")

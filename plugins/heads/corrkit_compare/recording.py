@@ -10,6 +10,7 @@ import numpy as np
 
 import corrkit
 from corrkit import Job
+from corrkit_compare.sides import is_one_set
 
 _UNEVEN = 0.3  # of their mean: updates whose intervals spread more are averaged in pairs
 
@@ -28,7 +29,10 @@ class Logging:
         """Look at the samples of both sides."""
         clock = job.changed(rate=None, max_rate=None).clock
         signals = job.open(job.recipe.x), job.open(job.recipe.y)
-        found = corrkit.shared_artefacts(*(corrkit.extract(s, clock=clock) for s in signals))
+        x, y = (corrkit.extract(signal, clock=clock) for signal in signals)
+        if is_one_set(job):  # a channel shares all its own peculiarities with itself
+            x, y = x[:, ::2], x[:, 1::2]
+        found = corrkit.shared_artefacts(x, y)
         aspects: dict[str, Any] = {}
         if found.spoilt.any():
             aspects["skip"] = (clock.start + (found.spans - 0.5) * clock.step).tolist()

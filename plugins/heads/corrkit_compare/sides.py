@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 import os
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any, Literal
+
+import numpy as np
+import xarray as xr
 
 import corrkit
 from corrkit import Chain, InputError, Job, Modality, Signal, UsageError
@@ -16,10 +21,20 @@ _DATED = 3e8  # seconds: a later time is a date, counted from 1970
 _LOWEST_SOUND_RATE = 4000  # a slower sound file holds a sensor's readings
 
 
+def _is_held(chain: Chain) -> bool:
+    """Whether a side is an array in memory."""
+    return getattr(chain.modality, "name", None) == "array"
+
+
+def _set(modality: Modality, options: Options) -> Modality:
+    if modality.name == "array":
+        checked = type(modality)(**dict(modality) | options)
+        return modality.model_copy(update=dict(checked))
+    return corrkit.modality(modality.name, **dict(modality) | options) if options else modality
+
+
 def _with(chain: Chain, modality: Modality, options: Options) -> Chain:
-    if options:
-        modality = corrkit.modality(modality.name, **dict(modality) | options)
-    return chain.model_copy(update={"modality": modality})
+    return chain.model_copy(update={"modality": _set(modality, options)})
 
 
 def _configured(job: Job, chain: Chain, side: str, own: Options, both: Options) -> Chain:
@@ -29,18 +44,34 @@ def _configured(job: Job, chain: Chain, side: str, own: Options, both: Options) 
     except InputError:
         job.open(chain)  # fails in the same way, and names the file
         raise
+    if chain.modality is None:  # so that a model's dates meet the same dates of the other file
+        both = {"calendar": "standard"} | both
     fields = type(modality).model_fields
     if foreign := [key for key in own if key not in fields]:
         raise UsageError(f"{side} is opened as {modality.name}, which has no {foreign[0]} to set")
     return _with(chain, modality, {key: both[key] for key in both if key in fields} | own)
 
 
-def _channels(signal: Signal) -> list[str]:
-    return [str(name) for name in signal.read(signal.start, signal.start)["channel"].to_numpy()]
+def cells_of(job: Job, chain: Chain) -> xr.DataArray:
+    """Zeros that are shaped and labelled as one sample of a side."""
+    signal = job.open(chain)
+    none = signal.read(signal.start, signal.start)
+    fixed = {name: c for name, c in none.coords.items() if c.dims and "time" not in c.dims}
+    return xr.DataArray(np.zeros(none.shape[1:], np.int8), fixed, none.dims[1:])
+
+
+def _channels(job: Job, chain: Chain) -> list[str]:
+    """Their names; none if the cells are not channels."""
+    cells = cells_of(job, chain)
+    plain = set(cells.dims) - {"feature"} == {"channel"}
+    return [str(name) for name in cells["channel"].to_numpy()] if plain else []
 
 
 def _parted(job: Job, x: Chain, y: Chain) -> tuple[Chain, Chain]:
-    """Two sides of one file. One that names no columns takes those that the other leaves."""
+    """Two sides of one file. One that names no columns takes those that the other leaves.
+
+    If neither names any, two channels are one for each side, and more are all on both.
+    """
     assert x.modality
     assert y.modality
     if sort_of(job, x) == sort_of(job, y) == "video" and not y.steps:
@@ -48,39 +79,76 @@ def _parted(job: Job, x: Chain, y: Chain) -> tuple[Chain, Chain]:
     chosen = [getattr(chain.modality, "columns", None) for chain in (x, y)]
     if None in chosen or all(chosen):
         return x, y
-    every = _channels(job.open(_with(x, x.modality, {"columns": ()})))
+    every = _channels(job, _with(x, x.modality, {"columns": ()}))
     if not any(chosen):
+        if not every or (len(every) > 2 and x.steps == y.steps):
+            return x, y
         x = _with(x, x.modality, {"columns": every[:1]})
-    signal = job.open(y if chosen[1] else x)
-    taken = getattr(signal, "columns", None) or _channels(signal)
+    named = y if chosen[1] else x
+    taken = getattr(job.open(named), "columns", None) or _channels(job, named)
     if not (rest := {"columns": [name for name in every if name not in taken]})["columns"]:
         raise InputError("X and Y are the same file, and no column is left for one of them")
     assert x.modality
     return (_with(x, x.modality, rest), y) if chosen[1] else (x, _with(y, y.modality, rest))
 
 
-def opened(job: Job, x_own: Options, y_own: Options, both: Options, together: bool) -> Job:
+def _origin(job: Job, chain: Chain) -> Any:
+    if _is_held(chain):
+        return getattr(chain.modality, "content", None)
+    return os.path.realpath(chain.source or job.source)
+
+
+def _restarted(chain: Chain) -> Chain:
+    return _with(chain, corrkit.modality("restarted", modality=chain.modality), {})
+
+
+def _joined(job: Job, files: Sequence[str], own: Options, both: Options, together: bool) -> Job:
+    """The job with the channels of the input and of further files on both sides."""
+    names = [job.source, *(job.depends_on(file) for file in files)]
+    if len(set(map(os.path.realpath, names))) < len(names):
+        raise InputError("one of the files is given twice")
+    chains = [_configured(job, Chain(source=name), "a file", own, both) for name in names]
+    if any(sort_of(job, chain) == "video" for chain in chains):
+        raise InputError("a video is compared with one other file at a time")
+    chains = [*map(_restarted, chains)] if together else chains
+    for first, second in itertools.combinations(zip(chains, names, strict=True), 2):
+        labels = [os.path.basename(str(corrkit.redacted(name))) for _, name in (first, second)]
+        _check_times(job.open(first[0]), job.open(second[0]), *labels)
+    modality = corrkit.modality("joined", files=names[1:], modalities=[c.modality for c in chains])
+    return job.changed(x=_with(job.recipe.x, modality, {}), y=_with(job.recipe.y, modality, {}))
+
+
+def opened(
+    job: Job, x_own: Options, y_own: Options, both: Options, together: bool, more: Sequence[str]
+) -> Job:
     """The job with both modalities named and set; `together` starts both at 0."""
+    if more:
+        if y_own:
+            raise UsageError("three or more files are all read as X is; leave out the options of Y")
+        job, x_own, both, together = _joined(job, more, x_own, both, together), {}, {}, False
     x = _configured(job, job.recipe.x, "X", x_own, both)
     y = _configured(job, job.recipe.y, "Y", y_own, both)
     search = job.recipe.search
-    if len({os.path.realpath(chain.source or job.source) for chain in (x, y)}) == 1:
+    if _origin(job, x) == _origin(job, y):
         x, y = _parted(job, x, y)
-        if all(getattr(chain.modality, "columns", None) for chain in (x, y)):
-            names = [set(_channels(job.open(chain))) for chain in (x, y)]
-            if len(names[0] | names[1]) == 1 and x.steps == y.steps:
+        if x.steps == y.steps and sort_of(job, x) == sort_of(job, y) == "sensor":
+            names = [set(_channels(job, chain)) for chain in (x, y)]
+            if len(names[0] | names[1]) == 1 and getattr(x.modality, "columns", None):
                 raise InputError("X and Y are the same column of the same file")
-            if names[0] & names[1] and x.steps == y.steps:
+            if names[0] & names[1] and len(names[0] | names[1]) > 1:
                 search = search.model_copy(update={"distinct": "channel"})
-    if x == y and not search.distinct:
-        raise InputError("there is no Y to compare it with; give that as the setting y.source")
+        if (x.modality, x.steps) == (y.modality, y.steps) and not search.distinct:
+            raise InputError("there is no Y to compare it with; give that as the setting y.source")
     if together:
-        x, y = (
-            c.model_copy(update={"modality": corrkit.modality("restarted", modality=c.modality)})
-            for c in (x, y)
-        )
+        x, y = _restarted(x), _restarted(y)
     _check_times(job.open(x), job.open(y))
     return job.changed(x=x, y=y, search=search)
+
+
+def is_one_set(job: Job) -> bool:
+    """Whether both sides are the same channels, so that each pair occurs twice."""
+    x, y = job.recipe.x, job.recipe.y
+    return bool(job.recipe.search.distinct) and (x.modality, x.steps) == (y.modality, y.steps)
 
 
 def sort_of(job: Job, chain: Chain) -> Sort:
@@ -105,7 +173,13 @@ def moment(time: float) -> str:
     return datetime.fromtimestamp(time, UTC).strftime("%Y-%m-%d %H:%M:%S")
 
 
-def _check_times(x: Signal, y: Signal) -> None:
+def _check_times(x: Signal, y: Signal, first: str = "X", second: str = "Y") -> None:
+    calendars = {getattr(s.epoch.date, "calendar", "standard") for s in (x, y) if s.epoch}
+    if len(calendars) > 1:
+        raise InputError(
+            f"the dates are in different calendars, {' and '.join(sorted(calendars))}; "
+            "xarray's convert_calendar changes one"
+        )
     if {getattr(signal, "zoned", None) for signal in (x, y)} == {True, False}:
         raise InputError(
             "the dates of one file name their time zone and those of the other do not; pass "
@@ -113,6 +187,7 @@ def _check_times(x: Signal, y: Signal) -> None:
         )
     if max(x.start, y.start) >= min(x.stop, y.stop):
         raise InputError(
-            f"X runs from {moment(x.start)} to {moment(x.stop)} and Y from {moment(y.start)} to "
-            f"{moment(y.stop)}, so they share no time; if they began together, pass --align start"
+            f"{first} runs from {moment(x.start)} to {moment(x.stop)} and {second} from "
+            f"{moment(y.start)} to {moment(y.stop)}, so they share no time; if they began "
+            "together, pass --align start"
         )

@@ -18,14 +18,14 @@ import xarray as xr
 import corrkit
 from corrkit import Chain, Evidence, InputError, Job
 from corrkit_compare.recording import Logging
-from corrkit_compare.sides import Sort, sort_of
+from corrkit_compare.sides import Sort, cells_of, sort_of
 
 CellIndex = dict[Any, int]
 """A pair of cells, by its position along each cell dim."""
 
 ASPECTS = "aspect_x", "aspect_y"
 
-_ENVELOPE_WEIGHT = 0.9
+ENVELOPE_WEIGHT = 0.9
 _COARSER = 4  # from one scale to the next
 _MOST_SCALES = 5
 _FEWEST_FRAMES = 120
@@ -36,7 +36,7 @@ _WINDOWS = 8, 256  # frames
 _USUAL_REACH = 64  # frames of lag
 _UNBOUNDED = 1000 * 3600  # seconds
 _MOST_PAIRS = 10_000
-_SHARPER, _WHITENED = 0.6, 0.5  # shares of the best evidence at which such a trial is preferred
+SHARPER, _WHITENED = 0.6, 0.5  # shares of the best evidence at which such a trial is preferred
 
 
 def _steps(sort: Sort, other: Sort, whitened: bool, frames: int, logging: Logging) -> list[Any]:
@@ -128,25 +128,25 @@ def planned(job: Job, logging: Logging) -> list[tuple[Job, bool]]:
     return jobs
 
 
-def _all_pairs(job: Job) -> Job:
+def _renamed(job: Job, dims: set[Any]) -> Job:
+    chains = {side: job.recipe.named_chains[side] for side in "xy"}
+    return job.changed(
+        **{
+            side: chain.model_copy(
+                update={"rename": {d: f"{d}_{side}" for d in sorted(dims)} | (chain.rename or {})}
+            )
+            for side, chain in chains.items()
+        }
+    )
+
+
+def all_pairs(job: Job) -> Job:
     """Give each side's cell dims names of its own, so that every pair of cells is scored."""
-
-    def renamed(job: Job, dims: set[Any]) -> Job:
-        chains = {side: job.recipe.named_chains[side] for side in "xy"}
-        return job.changed(
-            **{
-                side: chain.model_copy(
-                    update={
-                        "rename": {d: f"{d}_{side}" for d in sorted(dims)} | (chain.rename or {})
-                    }
-                )
-                for side, chain in chains.items()
-            }
-        )
-
-    job = renamed(job, {"channel", "aspect"})
-    shared = set(job.x.dims[1:-1]) & set(job.y.dims[1:-1])
-    return renamed(job, shared) if shared else job
+    x, y = (
+        {"y", "x"} if sort_of(job, chain) == "video" else set(cells_of(job, chain).dims)
+        for chain in (job.recipe.x, job.recipe.y)
+    )
+    return _renamed(job, {"channel", "aspect"} | (x & y) - {"feature"})
 
 
 def highest(table: xr.DataArray) -> CellIndex:
@@ -166,11 +166,13 @@ class Trial:
     @classmethod
     def of(cls, job: Job, whitened: bool) -> Trial:
         """Run a job with all cells of X against all of Y."""
-        job = _all_pairs(job)
+        job = all_pairs(job)
+        if shared := set(job.x.dims[1:-1]) & set(job.y.dims[1:-1]):  # of the recipe's own steps
+            job = _renamed(job, shared)
         if (pairs := math.prod(job.x.shape[1:-1] + job.y.shape[1:-1])) > 4 * _MOST_PAIRS:
             raise InputError(
                 f"there are over {min(pairs, _MOST_PAIRS)} pairs of channels; choose fewer with "
-                "--x-columns and --y-columns"
+                "--x-columns and --y-columns, or the measure pearson"
             )
         return cls(job, whitened, job.evidence())
 
@@ -201,7 +203,7 @@ class Trial:
         """(lag, *cells): the score above chance. Where a level does nearly as well, it wins."""
         merit = self.evidence.z.fillna(-np.inf)
         for dim in set(ASPECTS) & set(merit.dims):
-            merit = merit * xr.where(merit[dim] == "envelope", _ENVELOPE_WEIGHT, 1)
+            merit = merit * xr.where(merit[dim] == "envelope", ENVELOPE_WEIGHT, 1)
         return merit
 
     @functools.cached_property
@@ -250,7 +252,7 @@ def most_telling(trials: list[Trial]) -> Trial:
     for trial in found:
         evidence, rate = trial.evidence, trial.job.recipe.rate
         peer = max(other.height for other in found if other.job.recipe.rate == rate)
-        strong = trial.height >= max(_SHARPER * top.height, _WHITENED * peer)
+        strong = trial.height >= max(SHARPER * top.height, _WHITENED * peer)
         covers = evidence.searched[0] <= top.evidence.lag <= evidence.searched[1]
         resolved = evidence.by_lag.size > 1 or top.evidence.by_lag.size == 1
         if strong and covers and resolved and not trial.at_the_edge:
