@@ -71,6 +71,9 @@ from .stats.artefacts import Artefacts as Artefacts
 from .stats.artefacts import shared_artefacts as shared_artefacts
 from .stats.blur import blur as blur
 from .stats.blur import blur_reach as blur_reach
+from .stats.confounds import residuals as residuals
+from .stats.direction import Direction as Direction
+from .stats.direction import direction as direction
 from .stats.evidence import Evidence as Evidence
 from .stats.peaks import peak_of as peak_of
 from .stats.peaks import peak_offset as peak_offset

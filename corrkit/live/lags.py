@@ -45,5 +45,5 @@ class LagEstimator:
         looped = np.concatenate([y.to_numpy(), y.to_numpy()[: len(x) - 1]])
         table = scorer.scan(x.to_numpy(), looped, len(x), np.array([0]), len(y), 1)
         if np.isfinite(table[0, : len(self.votes)]).all(axis=0).any():
-            scores = best_cell_scores(*centred(table), cells.shape, search)
+            scores = best_cell_scores(*centred(table), scorer, search)
             self.votes = _DECAY * self.votes + scores[0, : len(self.votes)]

@@ -53,7 +53,7 @@ class Evidence:
     score: xr.DataArray
     """(lag, *cells): the measure's mean over the recording."""
     z: xr.DataArray
-    """(lag, *cells): the score above chance, standardised and pooled."""
+    """(lag, *cells): the score above chance, standardised and pooled; its size, if signed."""
     cell_p_values: xr.DataArray
     """(*cells): each cell's p-value at its best lag, corrected for the whole search."""
     spread: xr.DataArray

@@ -100,7 +100,7 @@ class Nearby:
         """Search the lags around `middle`."""
         pair, search, reach, y = question.pair, question.search, question.reach, y.earlier(middle)
         plan = Plan.of(x, y, question.window, question.measure.shortest_window, reach)
-        scorer = question.scorer(plan)
+        plan, scorer = replace(plan, signed=question.measure.signed), question.scorer(plan)
         scanned = pool = scan(scorer, plan, search, question.checkpoint)
         if not scanned.counts[:, plan.lags].any():
             raise InputError(f"no window of {plan.window} frames is free of missing values")
@@ -131,9 +131,13 @@ class Nearby:
             self.top,
         )
         lags, step, pair, fixed = plan.lags, question.step, question.pair, test.statistics[0]
-        rows = self.middle + np.arange(-plan.max_lag, plan.max_lag + 1)
+        lookback = question.measure.lookback
+        rows = self.middle + lookback + np.arange(-plan.max_lag, plan.max_lag + 1)
         by_lag, table, untestable = test.curve[lags], fixed.terms[0].table, self._why_untestable()
         by_cell = (fixed.terms[0].sums[lags].max(axis=0) - fixed.centre) / fixed.width
+        by_cell = by_cell.reshape(-1, pair.cells.size).max(axis=0)
+        windows = np.maximum(scanned.counts.sum(axis=0), 1e-9)[:, None]
+        z = (table[..., : pair.cells.size].sum(axis=0) / windows)[lags]
         p_value = None if untestable else float(f"{test.p_values(by_lag.max()):.3g}")
         found = p_value is not None and p_value <= question.search.level
 
@@ -147,8 +151,10 @@ class Nearby:
             error = lag_error(test.leading(lags.start + top), lags, top, question.search.seed)
             error = error if plan.max_lag else question.limit
             window = int(scanned.best_cell[:, lags.start + top].argmax())
-            signs = signs_at(plan, pair.cells, window, top - plan.max_lag)
-        windows = np.maximum(scanned.counts.sum(axis=0), 1e-9)[:, None]
+            signs = signs_at(plan, pair.cells, window, top - plan.max_lag + lookback)
+            if plan.signed and not question.measure.directed:
+                clear = test.p_values(by_cell) <= question.search.level
+                signs = np.where(clear, np.sign(z[top]), 0).astype(int)
         by_time = scanned.best_cell[:, lags] / (
             scanned.best_cell.std(axis=1, keepdims=True) + 1e-12
         )
@@ -166,7 +172,7 @@ class Nearby:
             searched=(-question.limit * step, question.limit * step),
             signs=label(signs),
             score=label((scanned.sums.sum(axis=0) / windows)[lags] + scanned.chance, lag=lag_times),
-            z=label((table.sum(axis=0) / windows)[lags], lag=lag_times),
+            z=label(np.abs(z) if plan.signed else z, lag=lag_times),
             cell_p_values=label(test.p_values(by_cell) * (np.nan if untestable else 1)),
             spread=label(test.spread),
             chance=label(scanned.chance),
@@ -230,4 +236,5 @@ class Nearby:
         still = plan.still.take(np.arange(start, start + size))
         sides = (still, moved) if plan.moving else (moved, still)
         shares = np.nan_to_num(scheduling.run(Call(self.scorer.contributions, *sides)))
+        shares = shares * np.sign(shares.sum(axis=0)) if plan.signed else shares
         return np.asarray(shares[:, (shares.sum(axis=0) / self.test.spread).argmax()])

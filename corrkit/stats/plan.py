@@ -40,6 +40,8 @@ class Plan:
     """The moving side's own segment that each window meets."""
     shifts: int
     max_lag: int
+    signed: bool = False
+    """Whether a score below chance counts as much as one above."""
 
     @classmethod
     def of(cls, x: Series, y: Series, window: int, shortest: int, max_lag: int) -> Plan:

@@ -67,16 +67,22 @@ def centred(table: Array) -> tuple[Array, Array, Array]:
 
 
 def best_cell_scores(
-    table: Array, means: Array, known: Array, shape: tuple[int, ...], search: Search
+    table: Array, means: Array, known: Array, scorer: Scorer, search: Search
 ) -> Array:
     """For each window and shift of a `centred` table, the standardised score of the best cell.
 
     This is the statistic by which a window votes for a lag, in batch and live runs alike.
     """
     scaled = table / spread_with_floor(table, np.abs(means), search.floor)
-    best, whole = pooled(scaled, shape, search.neighbours).max(axis=-1), known.any(axis=2)
+    best, whole = _best(scaled, scorer, search), known.any(axis=2)
     best -= best.sum(axis=1, keepdims=True) / np.maximum(whole.sum(axis=1, keepdims=True), 1)
     return np.asarray(best * whole)
+
+
+def _best(scaled: Array, scorer: Scorer, search: Search) -> Array:
+    """The highest of standardised scores (..., cells); for a signed measure, the largest."""
+    values = pooled(scaled, scorer.pairing.shape, search.neighbours)
+    return np.asarray((np.abs(values) if scorer.measures[0].signed else values).max(axis=-1))
 
 
 def _alike(cells: Pairing, dim: str) -> Array:
@@ -98,7 +104,7 @@ def _scan_block(scorer: Scorer, block: _Block, search: Search, x: Any, y: Any) -
     return {
         "sums": block.weight * np.stack([some.sum(axis=0) for some in np.split(table, firsts[1:])]),
         "counts": block.weight * np.add.reduceat(known.mean(axis=2), firsts),
-        "best_cell": best_cell_scores(table, means, known, scorer.pairing.shape, search),
+        "best_cell": best_cell_scores(table, means, known, scorer, search),
         "chance": block.weight * chance,
     }
 
@@ -134,7 +140,8 @@ def scan_reshuffled(scorer: Scorer, plan: Plan, search: Search, shifts: int) -> 
     for windows in runs:
         known = plan.moved.rows_in(plan.loops[windows.start])
         start, last = plan.starts[windows][[0, -1]] - plan.starts[0]
-        order = reshuffled_rows(len(known), last + plan.window + shifts, search.seed)
+        count, forwards = last + plan.window + shifts, scorer.measures[0].directed
+        order = reshuffled_rows(len(known), count, search.seed, forwards)
         calls.append(_call(scorer, longer, search, windows, known[order[start:]]))
     return _gathered(scorer, longer, search, runs, calls)
 
@@ -159,7 +166,7 @@ def _gathered(
             weight += plan.weights[windows].sum()
             if ends[windows.stop - 1]:
                 scaled = segment / spread_with_floor(segment, np.zeros(1), search.floor)
-                vote = pooled(scaled[0], cells.shape, search.neighbours).max(axis=1)
+                vote = _best(scaled[0], scorer, search)
                 votes[touched] += weight**0.5 * (vote - vote.mean())
                 segment[:], weight = 0, 0.0
     return Scan(sums, counts, np.concatenate(best), votes, _mean(chance))

@@ -12,6 +12,7 @@ import xarray as xr
 from corrkit.errors import InputError
 from corrkit.interfaces.component import validated
 from corrkit.interfaces.measure import CorrespondenceMeasure, as_measure
+from corrkit.stats.confounds import residuals
 from corrkit.stats.evidence import Evidence
 from corrkit.stats.lags import RIVAL
 from corrkit.stats.mending import mended
@@ -42,6 +43,7 @@ def significance(
     window: Length | None = None,
     *,
     rate: float | None = None,
+    given: Any = None,
     **search: Any,
 ) -> Evidence:
     """Search cells and lags for a correspondence, and test it against time-shifted surrogates.
@@ -52,6 +54,8 @@ def significance(
         As for `correspond`. The windows tile the recording, and stretch or shrink to fit it.
         The default measure is unbiased HSIC with twice each recording's own bandwidth. The
         default window is an eighth of the recording, but from 50 to 128 frames.
+    given : stream or array, or a list of them, optional
+        Signals whose part in both sides is taken out first; see `residuals`.
     **search
         The fields of `Search`: ``max_lag``, ``level``, ``surrogates``, ``seed`` and others.
 
@@ -71,6 +75,8 @@ def significance(
         as_measure(_SENSITIVE if measure is None else measure),
         validated(Search, search),
     )
+    if given is not None:
+        x, y = (residuals(side, given, rate=rate) for side in (x, y))
     pair = Pair.of(x, y, rate)
     window = int(np.clip(len(pair) // 8, *_WINDOWS)) if window is None else window
     wholes = widened_streams(x, y, pair, frames(settings.max_lag, pair.step))
@@ -127,18 +133,25 @@ def _sides(pair: Pair, wholes: tuple[xr.DataArray, xr.DataArray] | None) -> tupl
 
 def _searched(question: Question, x: Series, y: Series) -> Evidence:
     """Scan all lags if they are few, and otherwise those around each of a shortlist."""
-    here, _ = x.overlap(y)
+    measure, (here, _) = question.measure, x.overlap(y)
     overlap = here.stop - here.start
     least = min(SHORTEST, min(len(x), len(y)) // 2)
     low = max(-question.reach, min(0, y.first - x.first - len(x) + least))
     high = min(question.reach, max(0, y.first - x.first + len(y) - least))
+    if measure.directed:
+        low, high = 0, 0 if measure.signed else max(0, high - measure.lookback)
+        high += high % 2
+        question = replace(question, limit=high + measure.lookback)
     reach = max(-low, high)
     searched = (
         max(low - 0.5, -question.limit) * question.step,
         min(high + 0.5, question.limit) * question.step,
     )
+    if measure.directed:
+        searched = measure.lookback * question.step, question.limit * question.step
     if reach <= np.clip(overlap // 4, *_NEAR):
-        near = Nearby.of(replace(question, reach=reach), x, y, 0)
+        middle = reach // 2 * measure.directed
+        near = Nearby.of(replace(question, reach=reach - middle), x, y, middle)
         return replace(_robust(near), searched=searched)
     shortlist = Shortlist.of(x, y, np.arange(low, high + 1))
     hopeless = 0 if question.search.distinct else _HOPELESS  # a skipped pair may top the list

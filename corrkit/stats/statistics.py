@@ -187,7 +187,10 @@ def _terms(
 
     def by_cell(pieces: Array) -> Term:
         scaled = (scanned.sums[pieces] / _spread(pool, pieces, search)).astype(np.float32)
-        return term(pieces, pooled(scaled, shape, search.neighbours), scanned.counts[pieces])
+        table = pooled(scaled, shape, search.neighbours)
+        # A signed measure's cells each count twice: once as they are, and once upside down.
+        table = np.dstack([table, -table]) if plan.signed else table
+        return term(pieces, table, scanned.counts[pieces])
 
     every = np.arange(len(scanned.sums))
     statistics = [[by_cell(every)]]

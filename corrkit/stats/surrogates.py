@@ -19,12 +19,15 @@ from corrkit.interfaces.component import Array
 _STRETCHES = 5
 
 
-def reshuffled_rows(frames: int, count: int, seed: int) -> Array:
-    """`count` rows of a recording, lap after lap, each lap in stretches that run either way."""
+def reshuffled_rows(frames: int, count: int, seed: int, forwards: bool = False) -> Array:
+    """`count` rows of a recording, lap after lap, in stretches that may also run backwards."""
     rng, rows = np.random.default_rng([seed, 1]), []
     for _ in range(-(-count // frames)):
         stretches = np.array_split(np.roll(np.arange(frames), rng.integers(frames)), _STRETCHES)
-        rows += [stretches[k][:: rng.choice([1, -1])] for k in rng.permutation(_STRETCHES)]
+        rows += [
+            stretches[k][:: 1 if forwards else rng.choice([1, -1])]
+            for k in rng.permutation(_STRETCHES)
+        ]
     return np.concatenate(rows)[:count]
 
 
