@@ -90,6 +90,7 @@ from .streams.moving import on_picture as on_picture
 from .streams.resampling import Resample as Resample
 from .streams.segments import segmented as segmented
 from .streams.segments import segments_of as segments_of
+from .streams.stacking import stacked as stacked
 from .timebase.clock import GAP as GAP
 from .timebase.clock import Clock as Clock
 from .timebase.durations import Length as Length

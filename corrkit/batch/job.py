@@ -17,22 +17,27 @@ from corrkit.errors import InputError, UsageError, suggest
 from corrkit.execution.cache import Cache
 from corrkit.execution.fingerprints import code_of, components_in, digest
 from corrkit.interfaces.component import build, files_in
-from corrkit.interfaces.modality import Modality, Signal, modality_for
+from corrkit.interfaces.modality import ArraySignal, Modality, Signal, modality_for
 from corrkit.io import sources
 from corrkit.plugin.registry import Use, noting_uses
 from corrkit.recipes.model import Chain, Recipe
+from corrkit.stats.confounds import unexplained
 from corrkit.stats.evidence import Evidence
 from corrkit.stats.significance import search_pair
 from corrkit.streams.alignment import Pair, widened_clock
 from corrkit.streams.arrays import reader_for
 from corrkit.streams.caching import Cached
 from corrkit.streams.extraction import extracted
+from corrkit.streams.resampling import Resample
+from corrkit.streams.stacking import stacked
 from corrkit.streams.steps import run_steps, split_chain
-from corrkit.timebase.clock import Clock
+from corrkit.timebase.clock import Clock, common_clock
 from corrkit.timebase.durations import frames
 
 ABSENT = "absent"
 """The stamp of a file that a parameter names, and that does not exist."""
+
+_GIVEN_RATE = 100.0  # the most frames a second of a given stream's features
 
 
 class Job:
@@ -196,6 +201,8 @@ class Job:
         first, rest = split_chain(chain.steps)
         (signal, identity), whole = self._opened(chain, {}), self._whole_clock()
         whole = whole.between(min(whole.start, clock.start), max(whole.stop, clock.stop))
+        if chain.given and chain.given_in == "samples":
+            signal, identity = self._unexplained(signal, identity, chain.given)
         files = self.stamp_files(first)
         with noting_uses() as used:
             reader = extracted(signal, first, whole)
@@ -205,21 +212,62 @@ class Job:
             reader = reader.window(clock.first - whole.first, clock)
         files = self.stamp_files(rest)
         with noting_uses() as used:
-            stream = run_steps(reader, rest)[0].to_stream()
+            reader = run_steps(reader, rest)[0]
+        if chain.given and chain.given_in != "samples":
+            given, others = self._given(chain.given)
+            reader, key = unexplained(reader, given), digest(key, others)
         self._stream_keys.append(
             digest(key, files, chain.model_dump(mode="json"), code_of(rest, used=used))
         )
-        return chain.renamed(stream)
+        return chain.renamed(reader.to_stream())
+
+    def _given(self, names: tuple[str, ...]) -> tuple[list[xr.DataArray], str]:
+        """Some streams over their own whole length, with times in seconds; and their digest."""
+        streams, keys = [], []
+        for chain in map(self._chain, names):
+            (signal, identity), (first, rest) = self._opened(chain, {}), split_chain(chain.steps)
+            clock = common_clock(signal, signal, max_rate=_GIVEN_RATE if chain.steps else None)
+            with noting_uses() as used:
+                reader = run_steps(extracted(signal, first, clock), rest)[0]
+            streams.append(reader.to_stream(clock.times))
+            steps = [step.describe() for step in chain.steps], code_of(first, rest, used=used)
+            keys.append(digest(identity, self.stamp_files(chain.steps), steps))
+        return streams, digest(keys)
+
+    def _unexplained(
+        self, signal: Signal, identity: str, by: tuple[str, ...]
+    ) -> tuple[Signal, str]:
+        """A signal without what some streams explain, and its digest."""
+        given, others = self._given(by)
+        if (key := digest(identity, others)) not in self._signals:
+            clock = common_clock(signal, signal)
+            left = unexplained(extracted(signal, Resample(), clock), given)
+            samples = left.load() if len(left.blocks) <= 2 else left.to_stream(clock.times)
+            self._signals[key] = ArraySignal(samples, signal.rate), set()
+        return self._signals[key][0], key
+
+    def _side(self, name: str, clock: Clock) -> xr.DataArray:
+        """A stream; for x or y, all those that the measure reads on that side."""
+        own = self._chain(name)
+        names = dict(zip("xy", self.recipe.measure.streams, strict=True)).get(name, (name,))
+        if names == (name,):
+            return self._stream(own, clock)
+        shared = {"given": own.given, "given_in": "features"} if own.given else {}
+        chains = {
+            each: own if each == name else self._chain(each).model_copy(update=shared)
+            for each in names
+        }
+        return stacked(**{k: own.renamed(self._stream(v, clock)) for k, v in chains.items()})
 
     @functools.cached_property
     def x(self) -> xr.DataArray:
-        """The first side's stream; see `stream`."""
-        return self.stream("x")
+        """The first side's stream, with any others that the measure reads there; see `stream`."""
+        return self._side("x", self.clock)
 
     @functools.cached_property
     def y(self) -> xr.DataArray:
         """The second side's stream; see `stream`."""
-        return self.stream("y")
+        return self._side("y", self.clock)
 
     def evidence(self, x: str = "x", y: str = "y") -> Evidence:
         """Run the recipe's search over cells and lags, and its significance test.
@@ -260,7 +308,7 @@ class Job:
         clock = widened_clock(self.clock, own, reach)
         if clock == self.clock and name in ("x", "y"):
             return self.x if name == "x" else self.y
-        return self._stream(chain, clock)
+        return self._side(name, clock)
 
     def keep(self, name: str, stream: xr.DataArray) -> xr.DataArray:
         """Compute a costly lazy array once, in parallel, to read it many times.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, Literal, Protocol, Self
 
 import numpy as np
@@ -149,6 +149,15 @@ class CorrespondenceMeasure(Component):
     def shift_for(self, lag: int) -> int:
         """The frames by which y must be moved earlier, to be scored at a lag."""
         return max(0, lag - self.lookback) if self.lookback else lag
+
+    @property
+    def streams(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """The recipe's streams that it reads on each side. Several come joined by `stacked`."""
+        return ("x",), ("y",)
+
+    def for_features(self, x: Sequence[str], y: Sequence[str]) -> Self:
+        """This measure, told which stream each feature of a stacked side came from."""
+        return self
 
     def spread_out(self) -> tuple[str, dict[float, Self]] | None:
         """A dim that `correspond` adds, such as frequency, and the measure for each label."""

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from corrkit.errors import InputError
+from corrkit.errors import InputError, UsageError
 from corrkit.interfaces.component import Array
 from corrkit.io.snapshots import Snapshot
 from corrkit.live.buffers import InputBuffer
@@ -55,6 +55,8 @@ class ScoringLoop:
         config: LiveConfig,
         calibration: Calibration | None,
     ) -> None:
+        if others := ", ".join(sorted(recipe.streams_read)):
+            raise UsageError(f"a live run has only x and y, and this recipe also reads {others}")
         self.recipe, self.clock, self.config, self.calibration = recipe, clock, config, calibration
         self.window = window_frames(recipe.window, clock.step, recipe.measure)
         self._sides = LiveChain(recipe.x, buffers[0], clock), LiveChain(recipe.y, buffers[1], clock)

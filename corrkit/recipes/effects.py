@@ -39,6 +39,8 @@ def is_resolved(table: Mapping[str, Any]) -> bool:
 
 def why_ignored(recipe: Recipe, key: Key) -> str | None:
     """The head's reason for ignoring a key, if it does."""
+    if key[0] == "streams" and key[1:2] and key[1] in recipe.streams_read:
+        return None
     ignored = recipe.head.ignores(recipe)
     outer = (".".join(key[:length]) for length in range(1, len(key) + 1))
     return next((ignored[name] for name in outer if name in ignored), None)

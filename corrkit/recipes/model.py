@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import xarray as xr
 from pydantic import Field, PositiveFloat, model_validator
@@ -36,6 +36,12 @@ class Chain(Parameters):
         description="New names for cell dims. Cells of two streams meet one to one along a dim of "
         "one name, and in every pairing along dims of two.",
     )
+    given: tuple[str, ...] | None = Field(
+        default=None, description="Streams of the recipe whose part in this one is taken out."
+    )
+    given_in: Literal["samples", "features"] | None = Field(
+        default=None, description="Take that out before the steps, or (the default) after them."
+    )
 
     @model_validator(mode="after")
     def _signal_is_read_first(self) -> Self:
@@ -56,7 +62,9 @@ class Recipe(Parameters):
     )
     x: Chain = Field(default_factory=Chain, description="The first side, such as the picture.")
     y: Chain = Field(default_factory=Chain, description="The second side, such as the sound.")
-    streams: dict[str, Chain] = Field(default={}, description="Further streams that a head uses.")
+    streams: dict[str, Chain] = Field(
+        default={}, description="Further streams, for the head or the measure."
+    )
     rate: PositiveFloat | None = Field(
         default=None, description="Frames a second; by default, the slower side's rate."
     )
@@ -67,6 +75,12 @@ class Recipe(Parameters):
     window: Length = Field(default=25, description="Frames, or a duration such as '2s'.")
     search: Search = Field(default_factory=Search, description="The lags, and the test.")
     head: Annotated[Head, ByName()] = Field(description="What makes an answer of the scores.")
+
+    @property
+    def streams_read(self) -> set[str]:
+        """The further streams that the measure or a chain reads, whatever the head."""
+        given = (name for chain in self.chains for name in chain.given or ())
+        return {*given, *self.measure.streams[0], *self.measure.streams[1]} - {"x", "y"}
 
     @property
     def chains(self) -> list[Chain]:

@@ -16,6 +16,7 @@ from corrkit.interfaces.measure import CorrespondenceMeasure, Side
 from corrkit.streams.alignment import Pair
 from corrkit.streams.blocks import SEGMENT_START, moving_coords, row_bytes, segment_starts, times_of
 from corrkit.streams.cells import Pairing
+from corrkit.streams.stacking import STREAM
 
 Method = Callable[[CorrespondenceMeasure, Array, Array], Array]
 
@@ -137,7 +138,12 @@ class Scorer:
 
 
 def told(measure: CorrespondenceMeasure, pair: Pair, window: int) -> CorrespondenceMeasure:
-    """A measure that knows a pair's rate, and its window."""
+    """A measure that knows a pair's streams and rate, and its window."""
+    names: list[list[str]] = [
+        side.template[STREAM].to_numpy().tolist() if STREAM in side.template.coords else []
+        for side in (pair.x, pair.y)
+    ]
+    measure = measure.for_features(*names) if any(names) else measure
     return measure.for_rate(1 / pair.step if pair.step else None).for_window(window)
 
 

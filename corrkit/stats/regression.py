@@ -162,7 +162,7 @@ class Predictors:
         if len(terms) == 1:
             return Model(terms, mean[None], mean)
         design, white = _design(self.curve, terms[1:], rows), chosen[0][1]
-        whole = known & np.isfinite(design).all(axis=1)
+        whole = np.asarray(known & np.isfinite(design).all(axis=1))
         used = np.asarray(whole[white.whole[:, None] - np.arange(len(white.taps))].all(axis=1))
         a, b = white(np.column_stack([np.ones(len(rows)), design]))[used], white(scaled)[used]
         weights = np.linalg.lstsq(a, b, 1e-7)[0]

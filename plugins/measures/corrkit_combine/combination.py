@@ -13,6 +13,7 @@ from pydantic import Field, PrivateAttr
 
 from corrkit import Array, CorrespondenceMeasure, Side, State, Updater, UsageError, batches
 from corrkit.kernels import KernelMeasure, sharing_kernels
+from corrkit_combine.parts import On
 from corrkit_combine.scales import Normalization, learnt_scale, rescaled, without_gaps
 
 _MOST_SHARED = 1 << 25  # kernel entries kept for the next part
@@ -67,6 +68,25 @@ class Combination(CorrespondenceMeasure):
     @property
     def needs_rate(self) -> bool:
         return any(part.needs_rate for part in self.parts)
+
+    @property
+    def streams(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        x, y = (
+            tuple(dict.fromkeys(name for part in self.parts for name in part.streams[side]))
+            for side in (0, 1)
+        )
+        return x, y
+
+    def for_features(self, x: Sequence[str], y: Sequence[str]) -> Self:
+        def told(value: Any) -> Any:
+            if isinstance(value, tuple):
+                return tuple(map(told, value))
+            if not isinstance(value, CorrespondenceMeasure):
+                return value
+            part = value if isinstance(value, On | Combination) else On(measure=value)
+            return part.for_features(x, y)
+
+        return self.model_copy(update={key: told(value) for key, value in self})
 
     def for_rate(self, rate: float | None) -> Self:
         copy = self.model_copy()
