@@ -29,15 +29,23 @@ _ECHO = 0.1  # of the strongest link: noise in a driver gives a reverse link of 
 
 @dataclass(frozen=True)
 class Direction:
-    """The result of `direction`. Each pair holds x's influence on y, then y's on x."""
+    """The result of `direction`. Each pair holds x's influence on y, then y's on x.
+
+    Parameters
+    ----------
+    leads : {"x", "y", "both", None}
+    p_values : (float, float)
+        Corrected for the lags and time scales that were tried.
+    strengths : (float, float)
+        The share of the other's unforeseen variance that each explains, at its best lag.
+    lags : (float, float)
+        Those lags, in seconds, or in frames for arrays with no rate.
+    """
 
     leads: Literal["x", "y", "both"] | None
     p_values: tuple[float, float]
-    """Corrected for the lags and time scales that were tried."""
     strengths: tuple[float, float]
-    """The share of the other's unforeseen variance that each explains, at its best lag."""
     lags: tuple[float, float]
-    """Those lags, in seconds, or in frames for arrays with no rate."""
 
     @property
     def sentence(self) -> str:
