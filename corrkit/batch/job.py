@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import functools
 import math
@@ -33,6 +34,8 @@ from corrkit.streams.stacking import stacked
 from corrkit.streams.steps import run_steps, split_chain
 from corrkit.timebase.clock import Clock, common_clock
 from corrkit.timebase.durations import frames
+
+_MOST_TRACKS = 16
 
 ABSENT = "absent"
 """The stamp of a file that a parameter names, and that does not exist."""
@@ -111,6 +114,30 @@ class Job:
         job = self.changed()
         job._span = max(start, self._span[0]), min(stop, self._span[1])
         return job
+
+    def by_track(self) -> list[Job]:
+        """A job for each sound track of y that can be heard, unless the recipe names one.
+
+        Returns
+        -------
+        list of Job
+            Only this job, if there is nothing to choose.
+        """
+        chain = self.recipe.y
+        if getattr(chain.modality, "track", 0) is not None or chain.modality is None:
+            return [self]
+        count = _MOST_TRACKS
+        with contextlib.suppress(InputError):  # the usual track may be silent, and another not
+            count = getattr(self.open(chain), "tracks", 1)
+        jobs = []
+        for number in range(count if count > 1 else 0):
+            own = chain.model_copy(
+                update={"modality": chain.modality.model_copy(update={"track": number})}
+            )
+            with contextlib.suppress(InputError):
+                self.open(own)
+                jobs.append(self.changed(y=own))
+        return jobs or [self]
 
     def depends_on(self, source: str) -> str:
         """Note a file that the head reads itself, so that the work is done again if it changes.

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from corrkit import Evidence, InputError, Job, Signal
+from corrkit import Evidence, Job, Signal
 
-_MOST_TRACKS = 16
 _PROBES, _PROBE_SECONDS, _FRAME = 6, 15.0, 0.04
 _LEAD = 4.0  # times the power of any other channel
 _OFTEN = 0.08  # of the loud frames: a speaker's own microphone leads in at least so many
@@ -46,29 +44,10 @@ def _microphones(signal: Signal) -> list[int]:
     return found if len(found) > 1 else []
 
 
-def _tracks(job: Job) -> list[Job]:
-    """A job for each track that can be heard, unless the recipe names one."""
-    chain = job.recipe.y
-    if getattr(chain.modality, "track", 0) is not None or chain.modality is None:
-        return [job]
-    count = _MOST_TRACKS
-    with contextlib.suppress(InputError):  # the usual track may be silent, and another not
-        count = getattr(job.open(chain), "tracks", 1)
-    jobs = []
-    for number in range(count if count > 1 else 0):
-        own = chain.model_copy(
-            update={"modality": chain.modality.model_copy(update={"track": number})}
-        )
-        with contextlib.suppress(InputError):
-            job.open(own)
-            jobs.append(job.changed(y=own))
-    return jobs or [job]
-
-
 def sounds_of(job: Job) -> list[Sound]:
     """What to search: each track, or each microphone of a track that has one for each speaker."""
     sounds = []
-    for each in _tracks(job):
+    for each in job.by_track():
         chain, signal = each.recipe.y, each.open(each.recipe.y)
         track, channel = getattr(signal, "track", None), getattr(chain.modality, "channel", None)
         mixed = channel is None and getattr(signal, "channels", 1) > 1
