@@ -32,8 +32,14 @@ def compare(
         Literal["time", "start"] | None,
         Option(help="Let the two meet by their times (the default), or start together."),
     ] = None,
+    given: Annotated[
+        list[str] | None,
+        Option(metavar="Z", help="Take out of both what this file explains. It may be repeated."),
+    ] = None,
+    direction: Annotated[bool, Option("--direction", help="Also tell which side leads.")] = False,
     x_columns: Annotated[str | None, _reading("LIST", _COLUMNS)] = None,
     y_columns: Annotated[str | None, _reading("LIST", "The same for Y.")] = None,
+    given_columns: Annotated[str | None, _reading("LIST", "The same for Z.")] = None,
     rate: Annotated[float | None, _reading("HZ", "Rows a second, where no column tells.")] = None,
     x_rate: Annotated[float | None, _reading("HZ", "The same for X alone.")] = None,
     y_rate: Annotated[float | None, _reading("HZ", "The same for Y alone.")] = None,
@@ -67,7 +73,7 @@ def compare(
     sheet: Annotated[str | None, _reading("NAME", "The worksheet, if several hold tables.")] = None,
 ) -> Request:
     """Tell whether two recordings go together, at what lag, when, and in which channels."""
-    if not all(0 < given < float("inf") for given in (rate, x_rate, y_rate) if given is not None):
+    if not all(0 < each < float("inf") for each in (rate, x_rate, y_rate) if each is not None):
         raise UsageError("a rate must be a positive number of rows a second")
     both = {
         "rate": rate,
@@ -90,6 +96,9 @@ def compare(
         own = {"columns": _names(columns), "rate": own_rate, "time": own_time}
         settings |= {f"head.{side}.{key}": value for key, value in own.items()}
     settings |= {"head.more": y} if y and y[1:] else {"y.source": y[0] if y else None}
+    for number, file in enumerate(given or ()):
+        settings[f"streams.given{number + 1 if number else ''}.source"] = file
+    settings |= {"head.given.columns": _names(given_columns), "head.direction": direction or None}
     return [x], {**settings, "search.max_lag": max_lag, "head.align": align}
 
 

@@ -20,7 +20,7 @@ from corrkit import (
     measure,
     peak_offset,
 )
-from corrkit_compare import lags, many, sides, tables
+from corrkit_compare import causes, lags, many, sides, tables
 from corrkit_compare.pairs import Pairs
 from corrkit_compare.recording import Logging
 from corrkit_compare.tables import LISTED_MATCHES, name_of
@@ -53,6 +53,8 @@ class Compare(Head):
 
     x: dict[str, Any] = Field(default={}, description="Parameters for whichever modality opens X.")
     y: dict[str, Any] = Field(default={}, description="The same for Y.")
+    given: dict[str, Any] = Field(default={}, description="The same for the given files.")
+    direction: bool = Field(default=False, description="Also tell which side leads.")
     both: dict[str, Any] = Field(default={}, description="For each side whose modality has them.")
     more: tuple[FileName, ...] = Field(
         default=(), description="In place of Y: further files, for all pairs of all channels."
@@ -65,7 +67,8 @@ class Compare(Head):
     )
 
     def ignores(self, recipe: Recipe) -> dict[str, str]:
-        return {"streams": "reads only x and y"}
+        others = set(recipe.streams) - set(causes.given_names(recipe))
+        return {f"streams.{name}": "reads only x, y and given" for name in others}
 
     def jobs(self, job: Job) -> list[Job]:
         """The trials that this comparison will run."""
@@ -75,14 +78,17 @@ class Compare(Head):
     def _opened(self, job: Job) -> Job:
         """The job with this head's options moved into the chains, where the result records them."""
         opened = sides.opened(job, self.x, self.y, self.both, self.align == "start", self.more)
-        return opened.changed(head=Compare(searched_pairs=self.searched_pairs))
+        opened = causes.with_given(opened, self.given, self.both, self.align == "start")
+        return opened.changed(
+            head=Compare(searched_pairs=self.searched_pairs, direction=self.direction)
+        )
 
     def answer(self, job: Job) -> Answer:
         from corrkit_compare.plot import draw
 
         logging = logging_of(job := self._opened(job))
         if many.are_many(job, self.searched_pairs):
-            return _answer_of_many(job, logging)
+            return _answer_of_many(job, logging, self.direction)
         trials = tried(job, logging)
         level, tests = job.recipe.search.level, len(trials)
         known = [trial.evidence.p_value for trial in trials if trial.evidence.p_value]
@@ -110,7 +116,7 @@ class Compare(Head):
         draw(job.folder / "compare.png", evidence, level / tests, lag, curve, table, cells, names)
 
         values = {
-            "score": round(float(pairs.scores.isel(best).max()), 4),
+            "score": round(pairs.score_of(best), 4),
             "p_value": p_value,
             "lag_ms": round(1000 * lag, 2) + 0.0,
             "lag_error_ms": round(1000 * evidence.lag_error, 2)
@@ -141,7 +147,9 @@ class Compare(Head):
         )
         said = _sentence(best, values, names, evidence.untestable, trial.at_the_edge)
         sentence = f"{said} {remark}".strip() + _shared_time(job)
-        return Answer(sentence, values, "compare.png", [chart, *evidence.charts()])
+        answer = Answer(sentence, values, "compare.png", [chart, *evidence.charts()])
+        rate = max(each.job.clock.rate for each in trials)
+        return causes.with_direction(answer, used, best, rate) if self.direction else answer
 
 
 def _reported(trials: list[Trial], found: bool) -> tuple[Pairs, CellIndex, float, float | None]:
@@ -165,7 +173,7 @@ def _span(milliseconds: float) -> str:
     return format_duration(abs(milliseconds) / 1000)
 
 
-def _answer_of_many(job: Job, logging: Logging) -> Answer:
+def _answer_of_many(job: Job, logging: Logging, direction: bool) -> Answer:
     from corrkit_compare.plot import draw_many
 
     jobs = many.affordable([all_pairs(each) for each, _ in planned(job, logging)])
@@ -206,7 +214,8 @@ def _answer_of_many(job: Job, logging: Logging) -> Answer:
     )
     sentence += " Among so many pairs, only linear relations are sought." + _shared_time(job)
     chart = Chart("Correlation", "ms", (1000 * curve["lag"].data).tolist(), curve.data.tolist())
-    return Answer(sentence, values, "compare.png", [chart])
+    answer, rate = Answer(sentence, values, "compare.png", [chart]), jobs[0].clock.rate
+    return causes.with_direction(answer, used, place | aspects, rate) if direction else answer
 
 
 def _sentence(

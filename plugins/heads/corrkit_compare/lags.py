@@ -33,7 +33,8 @@ def refined(trial: Trial, best: CellIndex, lag: float) -> float:
     chains, streams = (recipe.x, recipe.y), trial.streams
     rates = [0 if sort_of(job, chain) == "video" else job.open(chain).rate for chain in chains]
     side = int(rates[1] >= rates[0])
-    if rates[side] * step < 1.5 or trial.at_the_edge:
+    as_extracted = not (recipe.streams_read or recipe.measure.directed)
+    if rates[side] * step < 1.5 or trial.at_the_edge or not as_extracted:
         return lag
     whole = job.clock.between(*streams[0]["time"].to_numpy()[[0, -1]])
     count = min(len(whole), _REFINING_FRAMES, int(_REFINING_SAMPLES / (rates[side] * step)))
@@ -54,8 +55,9 @@ def refined(trial: Trial, best: CellIndex, lag: float) -> float:
         stream = corrkit.extract(job.open(chains[side]), *chains[side].steps, clock=moved)
         cell = stream.isel(dict(zip(stream.dims[1:-1], place, strict=True))).to_numpy()
         x, y = (still, cell) if side else (cell, still)
-        scores = corrkit.correspond(x, y, recipe.measure, window)
-        return -float(scores.fillna(0).mean())
+        scores = corrkit.correspond(x, y, recipe.measure, window, rate=clock.rate)
+        mean = float(scores.fillna(0).mean())
+        return -abs(mean) if recipe.measure.signed else -mean
 
     options = {"xatol": max(0.2 / rates[side], step / 200), "maxiter": 8}
     bounds = lag - 0.75 * step, lag + 0.75 * step

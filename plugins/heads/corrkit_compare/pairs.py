@@ -53,12 +53,20 @@ class Pairs:
         chosen = near & (self.table["pair_p_value"] <= evidence.search.level)
         if not chosen.any():
             return self.trial.best, evidence.lag
-        place = highest(self.table["pair_score"].where(chosen))
+        place = highest(self._size(self.table["pair_score"]).where(chosen))
         place |= {dim: int(index.isel(place)) for dim, index in self.at.items()}
         top = place.pop("lag")
         curve = evidence.z.isel(place)
         lag = float(curve["lag"][top]) + corrkit.peak_offset(curve.to_numpy(), top) * step
         return place, lag
+
+    def score_of(self, place: CellIndex) -> float:
+        """A pair's best score at any lag; for a signed measure, the furthest from 0."""
+        scores = self.scores.isel(place)
+        return float(scores.isel(highest(self._size(scores))))
+
+    def _size(self, scores: xr.DataArray) -> xr.DataArray:
+        return abs(scores) if self.trial.job.recipe.measure.signed else scores
 
     def over_time(self, best: CellIndex, lag: float) -> xr.DataArray:
         """Every pair's score in each window, lazily, at one lag and in one pair's aspects."""

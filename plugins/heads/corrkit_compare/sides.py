@@ -37,7 +37,7 @@ def _with(chain: Chain, modality: Modality, options: Options) -> Chain:
     return chain.model_copy(update={"modality": _set(modality, options)})
 
 
-def _configured(job: Job, chain: Chain, side: str, own: Options, both: Options) -> Chain:
+def configured(job: Job, chain: Chain, side: str, own: Options, both: Options) -> Chain:
     source = chain.source or job.source
     try:
         modality = chain.modality or corrkit.modality_for(source)
@@ -92,13 +92,13 @@ def _parted(job: Job, x: Chain, y: Chain) -> tuple[Chain, Chain]:
     return (_with(x, x.modality, rest), y) if chosen[1] else (x, _with(y, y.modality, rest))
 
 
-def _origin(job: Job, chain: Chain) -> Any:
+def origin(job: Job, chain: Chain) -> Any:
     if _is_held(chain):
         return getattr(chain.modality, "content", None)
     return os.path.realpath(chain.source or job.source)
 
 
-def _restarted(chain: Chain) -> Chain:
+def restarted(chain: Chain) -> Chain:
     return _with(chain, corrkit.modality("restarted", modality=chain.modality), {})
 
 
@@ -107,13 +107,13 @@ def _joined(job: Job, files: Sequence[str], own: Options, both: Options, togethe
     names = [job.source, *(job.depends_on(file) for file in files)]
     if len(set(map(os.path.realpath, names))) < len(names):
         raise InputError("one of the files is given twice")
-    chains = [_configured(job, Chain(source=name), "a file", own, both) for name in names]
+    chains = [configured(job, Chain(source=name), "a file", own, both) for name in names]
     if any(sort_of(job, chain) == "video" for chain in chains):
         raise InputError("a video is compared with one other file at a time")
-    chains = [*map(_restarted, chains)] if together else chains
+    chains = [*map(restarted, chains)] if together else chains
     for first, second in itertools.combinations(zip(chains, names, strict=True), 2):
         labels = [os.path.basename(str(corrkit.redacted(name))) for _, name in (first, second)]
-        _check_times(job.open(first[0]), job.open(second[0]), *labels)
+        check_times(job.open(first[0]), job.open(second[0]), *labels)
     modality = corrkit.modality("joined", files=names[1:], modalities=[c.modality for c in chains])
     return job.changed(x=_with(job.recipe.x, modality, {}), y=_with(job.recipe.y, modality, {}))
 
@@ -126,10 +126,10 @@ def opened(
         if y_own:
             raise UsageError("three or more files are all read as X is; leave out the options of Y")
         job, x_own, both, together = _joined(job, more, x_own, both, together), {}, {}, False
-    x = _configured(job, job.recipe.x, "X", x_own, both)
-    y = _configured(job, job.recipe.y, "Y", y_own, both)
+    x = configured(job, job.recipe.x, "X", x_own, both)
+    y = configured(job, job.recipe.y, "Y", y_own, both)
     search = job.recipe.search
-    if _origin(job, x) == _origin(job, y):
+    if origin(job, x) == origin(job, y):
         x, y = _parted(job, x, y)
         if x.steps == y.steps and sort_of(job, x) == sort_of(job, y) == "sensor":
             names = [set(_channels(job, chain)) for chain in (x, y)]
@@ -140,8 +140,8 @@ def opened(
         if (x.modality, x.steps) == (y.modality, y.steps) and not search.distinct:
             raise InputError("there is no Y to compare it with; give that as the setting y.source")
     if together:
-        x, y = _restarted(x), _restarted(y)
-    _check_times(job.open(x), job.open(y))
+        x, y = restarted(x), restarted(y)
+    check_times(job.open(x), job.open(y))
     return job.changed(x=x, y=y, search=search)
 
 
@@ -173,7 +173,7 @@ def moment(time: float) -> str:
     return datetime.fromtimestamp(time, UTC).strftime("%Y-%m-%d %H:%M:%S")
 
 
-def _check_times(x: Signal, y: Signal, first: str = "X", second: str = "Y") -> None:
+def check_times(x: Signal, y: Signal, first: str = "X", second: str = "Y") -> None:
     calendars = {getattr(s.epoch.date, "calendar", "standard") for s in (x, y) if s.epoch}
     if len(calendars) > 1:
         raise InputError(

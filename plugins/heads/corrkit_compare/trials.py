@@ -111,6 +111,7 @@ def planned(job: Job, logging: Logging) -> list[tuple[Job, bool]]:
     if set(sorts) == {"video", "sound"} and not any(chain.steps for chain in chains):
         return [(_as_sync_does(job, sorts, bound), False)]
     whitens = any(not c.steps and sort != "video" for c, sort in zip(chains, sorts, strict=True))
+    whitens &= not recipe.measure.directed  # its filter mixes each frame's future into it
     rates, jobs = _rates(job, sorts, length, logging.top_rate), []
     for rate in rates:
         for whitened in (True, False) if whitens else (False,):
