@@ -42,6 +42,16 @@ class Part:
         low, high = int(rows.min()), int(rows.max()) + 1
         return np.asarray(self.sheet.values(slice(low, high), places)[rows - low])
 
+    def is_constant(self, column: Column) -> bool:
+        """Whether a column has one value throughout. It is read only until it shows another."""
+        seen, size = set[float](), self.sheet.look
+        for first in range(0, self.timeline.count, size):
+            series = self.values(first, first + size, [column])
+            seen.update(np.unique(series[np.isfinite(series)])[:2].tolist())
+            if len(seen) > 1:
+                return False
+        return bool(seen)
+
     def passed_over(self) -> dict[Column, str]:
         """The columns that are no readings, each with the reason."""
         reasons = {c: c.aside for c in self.sheet.columns if c.aside} | self.roles

@@ -126,6 +126,11 @@ class Columnar(Modality):
                 raise InputError(f"{name}: {left[name]}")
             cells = cells_of(usable, self.columns)
             chosen = {column for cell in cells.values() for column in cell}
+            if all(homes[column].is_constant(column.checked()) for column in chosen):
+                names = listed([column for column in usable if column in chosen])
+                raise InputError(
+                    f"nothing changes in the chosen columns, which are constant: {names}"
+                )
             reasons = {column: "not chosen" for column in usable if column not in chosen}
         else:
             reasons = {c: why for part in parts for c, why in part.passed_over().items()}

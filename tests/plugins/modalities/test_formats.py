@@ -279,7 +279,7 @@ def test_a_models_field_meets_an_index_by_their_dates(cli, tmp_path, rng):
     quick = "--workers", 1, "--set", "search.surrogates=199"
     line = cli("compare", x, y, "--out", tmp_path / "out", "--json", *quick).lines[0]
     assert line["lag_ms"] / 86_400_000 == pytest.approx(91, abs=10)
-    assert line["best_pair"][1] == "Y at lon 60, lat 10"
+    assert line["best_pair"][1] == "Y at lat 10, lon 60"
 
 
 LOOPBACK_ONLY = """

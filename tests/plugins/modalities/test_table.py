@@ -126,7 +126,7 @@ def test_a_slower_column_is_joined_up_but_not_across_its_gaps(table):
 
 
 def test_columns_are_chosen_and_grouped(table):
-    text = ",L,R,L,R\n,x,x,y,y\n" + "".join(f"{n},{n * n},2,3,4\n" for n in range(4))
+    text = ",L,R,L,R\n,x,x,y,y\n" + "".join(f"{n},{n * n},2,3,{n + 1}\n" for n in range(4))
     assert table(text, rate=1, columns=["r", "L"])[3].values.tolist() == [[2, 4], [9, 3]]
     assert table(text, rate=1, columns=["*.y"])["channel"].values.tolist() == ["L.y", "R.y"]
     samples = table(text, rate=1, columns=["both=L.x+5", "R.x"])
@@ -147,6 +147,7 @@ def test_columns_are_chosen_and_grouped(table):
         ("a\n1,5\n2,5\n3,25\n", {"rate": 1}, "decimal marks"),
         (CLEAN.replace("6.5", "about 6"), {}, "'about 6' in row 3"),
         (CLEAN + "2.0,1,2,3\n" + "".join(f"{n},1,2\n" for n in range(3, 20)), {}, "row 5 .* more"),
+        ("a,b\n1,7\n5,7\n2,7\n", {"rate": 1, "columns": ["b"]}, "constant: b"),
         (CLEAN, {"rate": 50}, "give 2 rows a second"),
         (CLEAN, {"columns": ["aa"]}, "did you mean 'a'"),
         (CLEAN, {"saved_as": "utf-16"}, "--encoding utf-16"),
