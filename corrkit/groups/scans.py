@@ -18,6 +18,7 @@ from corrkit.errors import InputError
 from corrkit.execution import scheduling
 from corrkit.execution.scheduling import Call
 from corrkit.interfaces.component import Array
+from corrkit.interfaces.measure import CorrespondenceMeasure
 from corrkit.interfaces.modality import Signal
 from corrkit.recipes.model import Recipe
 from corrkit.stats.mending import mended
@@ -81,7 +82,17 @@ class Scale:
 
     rate: float
     reach: int
-    """The frames of lag on either side."""
+    """The frames of lag on either side of the middle one."""
+    middle: int = 0
+    """The frames by which Y is moved earlier for that."""
+
+    @classmethod
+    def of(cls, rate: float, furthest: int, measure: CorrespondenceMeasure) -> Scale:
+        """The lags that the search would try with a measure."""
+        if not measure.directed:
+            return cls(rate, furthest)
+        reach = 0 if measure.signed else math.ceil(max(0, furthest - measure.lookback) / 2)
+        return cls(rate, reach, reach)
 
     @property
     def half(self) -> int:
@@ -97,7 +108,7 @@ def common_scales(rows: Sequence[Survey]) -> list[Scale]:
     for rate, recipe in slowest.trials:
         if rate > lowest / 2 or not scales:
             reach = min(frames(recipe.search.max_lag, 1 / rate), int(shortest * rate) // 4)
-            scales.setdefault(rate, Scale(rate, reach))
+            scales.setdefault(rate, Scale.of(rate, reach, recipe.measure))
     *finer, coarsest = scales.values()
     return [*(scale for scale in finer if scale.reach <= _FURTHEST), coarsest]
 
@@ -120,15 +131,16 @@ class _Side:
     series: Series
 
     @classmethod
-    def of(cls, stream: xr.DataArray, rate: float) -> _Side:
-        clock = Clock(0.0, 1 / rate, len(stream))
-        stream = stream.assign_coords(time=clock.times)
-        return cls(stream, Series.of(reader_of(stream, clock)))
+    def both(cls, x: xr.DataArray, y: xr.DataArray, scale: Scale) -> tuple[_Side, _Side]:
+        clock = Clock(0.0, 1 / scale.rate, len(x))
+        x, y = (stream.assign_coords(time=clock.times) for stream in (x, y))
+        a, b = (Series.of(reader_of(stream, clock)) for stream in (x, y))
+        return cls(x, a), cls(y, b.earlier(scale.middle))
 
 
 @dataclass(frozen=True)
 class Scores:
-    """One X against one Y, at shifts that are centred on no lag."""
+    """One X against one Y, at shifts that are centred on the middle lag."""
 
     cells: xr.DataArray | None
     """(shift, *cells): the measure's mean over the recording, unless there are too many."""
@@ -184,13 +196,13 @@ def _streams(job: Job) -> tuple[xr.DataArray, xr.DataArray]:
 def _trial(jobs: Sequence[Job], scale: Scale, pseudo: bool, count: int) -> Scanned:
     most = _MOST_VALUES // (count * (2 * scale.half + 1))
     streams, recipe = [_streams(job) for job in jobs], jobs[0].recipe
-    sides = [[_Side.of(stream, scale.rate) for stream in own] for own in streams]
+    sides = [_Side.both(x, y, scale) for x, y in streams]
     rows = [Scores.of(recipe, x, y, scale.half, most) for x, y in sides]
     if not pseudo:
         return Scanned(recipe, rows, [])
     length, half = min(len(x) for x, _ in streams), max(scale.reach, _PSEUDO_SHIFTS)
     if any(len(x) > length for x, _ in streams):
-        sides = [[_Side.of(stream[:length], scale.rate) for stream in own] for own in streams]
+        sides = [_Side.both(x[:length], y[:length], scale) for x, y in streams]
     pairs = [
         [Scores.of(recipe, x, y, half, most).within(scale.reach) for _, y in sides]
         for x, _ in sides

@@ -74,7 +74,8 @@ class Trial:
     @property
     def lag_times(self) -> Array:
         """Their seconds."""
-        return np.arange(-self.scale.reach, self.scale.reach + 1) / self.scale.rate
+        reach, middle = self.scale.reach, self.scale.middle + self.recipe.measure.lookback
+        return (middle + np.arange(-reach, reach + 1)) / self.scale.rate
 
     @property
     def far(self) -> Array:

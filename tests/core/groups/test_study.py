@@ -119,6 +119,19 @@ def test_copies_of_one_x_are_tested_by_shifts_and_conditions_are_contrasted(plai
     assert result.contrast["p_value"] < 0.01
 
 
+@pytest.mark.parametrize("x_leads", [True, False])
+def test_a_directed_measure_finds_the_group_only_where_x_leads(plain, rng, x_leads):
+    rows = []
+    for number in range(3):
+        cause, noise = rng.normal(size=(2, 400))
+        sides = table(a=cause), table(b=0.5 * np.roll(cause, 2) + noise)
+        rows.append({"id": number, **dict(zip("xy" if x_leads else "yx", sides, strict=True))})
+    settings = QUICK | {"measure": {"name": "granger", "order": 1}}
+    result = corrkit.study(rows, recipe=plain, settings=settings, workers=1)
+    assert result.found == x_leads
+    assert not x_leads or result.lag_ms == pytest.approx(200, abs=20)
+
+
 def test_a_head_that_tests_nothing_gives_the_means_of_its_numbers(plain):
     @corrkit.register
     class Level(corrkit.Head):
