@@ -21,7 +21,7 @@ PROVEN = 4.5
 _DOUBT = 4.0  # nats for each deviation by which a place falls short of that
 _FAINTEST = 1.5  # deviations that a faint source gains over one second
 _RESTING = 1.0  # how much calmer than when it speaks a mouth may be, as a logarithm of power
-_CALM = 2.0  # nats a second against a place, for each such unit by which it is calmer still
+_CALM = 4.0  # nats a second against a place, for each such unit by which it is calmer still
 _PAUSE = 0.4  # seconds: shorter pauses are bridged, and shorter turns dropped
 AUDIBLE = 0.4  # of the usual loudness
 
