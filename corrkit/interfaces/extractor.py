@@ -111,6 +111,25 @@ class StreamStep(FeatureExtractor):
             As many frames. Moving coordinates carry over if their cells are kept.
         """
 
+    def resume(self, block: xr.DataArray, step: float, memory: dict[str, Any]) -> xr.DataArray:
+        """Transform the frames that follow those of the last call. Live runs use it, if overridden.
+
+        It spares a step that looks far back, and never ahead, from going over its margin again.
+
+        Parameters
+        ----------
+        block : DataArray
+        step : float
+            As for `transform`, with which the result must agree.
+        memory : dict
+            Whatever the last call left in it. It is empty at the start of a segment.
+
+        Returns
+        -------
+        DataArray
+        """
+        return self.transform(block, step)
+
     @property
     def needs_calibration(self) -> bool:
         """Whether the core must still make a calibration pass for this step."""

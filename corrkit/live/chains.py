@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -12,8 +13,8 @@ from corrkit.live.buffers import InputBuffer
 from corrkit.recipes.model import Chain
 from corrkit.streams.blocks import columns_of, times_of
 from corrkit.streams.online import OnlineExtractor, RowBuffer
-from corrkit.streams.readers import Reader
-from corrkit.streams.steps import run_steps, split_chain, transformed
+from corrkit.streams.readers import Reader, widened
+from corrkit.streams.steps import apply_step, run_steps, split_chain, transformed
 from corrkit.timebase.clock import Clock
 
 
@@ -62,10 +63,37 @@ class _Remembered(Reader):
         return buffer.block(stop=_edge(self.clock, rows.stop))
 
 
+@dataclass(frozen=True, eq=False)
+class _Resumed(Reader):
+    """The output of a step that can carry on from the rows last read."""
+
+    source: Reader
+    step: StreamStep
+    kept: dict[int, dict[str, Any]] = field(default_factory=dict)
+    """The step's memory, under the row that comes next."""
+
+    @property
+    def held(self) -> slice:
+        return self.source.held
+
+    def read(self, rows: slice) -> xr.DataArray:
+        reach = self.source.clip(widened(rows, *self.step.margin(self.clock.step)))
+        start = rows.start if rows.start in self.kept else reach.start
+        memory = self.kept.get(start, {})
+        self.kept.clear()
+        block = self.source.read(slice(start, rows.stop))
+        output = apply_step(self.step, block, self.clock.step, memory)
+        self.kept[rows.stop] = memory
+        return output[rows.start - start :]
+
+
 def _remembering(source: Reader, step: StreamStep) -> Reader:
     if any(step.margin(source.clock.step)) and not isinstance(source, _Extracted):
         source = _Remembered(source.template, source.clock, source)
-    return transformed(source, step)
+    output = transformed(source, step)
+    if type(step).resume is StreamStep.resume:
+        return output
+    return _Resumed(output.template, output.clock, source, step)
 
 
 class LiveChain:

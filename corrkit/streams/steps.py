@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -36,12 +37,23 @@ def split_chain(steps: Sequence[FeatureExtractor]) -> tuple[FeatureExtractor, li
     return steps[0] if reads else Resample(), [s for s in rest if isinstance(s, StreamStep)]
 
 
-def apply_step(step: StreamStep, block: xr.DataArray, frame_step: float) -> xr.DataArray:
-    """Transform each segment of a block on its own. Times and moving coordinates carry over."""
+def apply_step(
+    step: StreamStep, block: xr.DataArray, frame_step: float, memory: dict[str, Any] | None = None
+) -> xr.DataArray:
+    """Transform each segment of a block on its own. Times and moving coordinates carry over.
+
+    With a `memory`, the step resumes from the block before.
+    """
     segments = segment_rows(segment_starts(block))
     outputs = []
     for part in [block[rows] for rows in segments] if segments[1:] else [block]:
-        output = step.transform(part, frame_step)
+        if memory and segment_starts(part)[0]:
+            memory.clear()
+        output = (
+            step.transform(part, frame_step)
+            if memory is None
+            else step.resume(part, frame_step, memory)
+        )
         if len(output) != len(part):
             name = type(step).__name__
             raise UsageError(f"{name}.transform gave {len(output)} frames for {len(part)}")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import cv2
 import numpy as np
 import xarray as xr
@@ -32,20 +34,23 @@ def _lost_activity(motion: Array, covered: Array) -> tuple[float, float]:
 
 @jit
 def _follow(
-    motion: Array, anchors: Array, size: int, soonest: int, decay: float
+    motion: Array, anchors: Array, start: Array, tally: Array, size: int, soonest: int, decay: float
 ) -> tuple[Array, Array]:
-    """Each cell's motion and its place in blocks (2, time, y, x). Further `anchors` are marked."""
+    """Each cell's motion and its place in blocks (2, time, y, x). Further `anchors` are marked.
+
+    `start` (the places) and `tally` (age, lost and total activity) are carried on to the end.
+    """
     count, rows, columns, _ = motion.shape
     values = np.zeros((count, rows, columns, 2), np.float32)
     places = np.empty((2, count + 1, rows, columns), np.float32)
     covered, one = np.empty((rows + 1, columns + 1), np.bool_), np.float32(1)
-    age, lost, total = 0, 0.0, 0.0
+    places[:, 0], (age, lost, total) = start, tally
     for t in range(count):
         anchors[t] |= age >= soonest and lost > _MOST_LOST * total + _QUIET * rows * columns / (
             1 - decay
         )
         if anchors[t]:
-            age, lost, total = 0, 0.0, 0.0
+            age = lost = total = 0.0
             for row in range(rows):
                 places[0, t, row], places[1, t, row] = np.arange(columns), row
         covered[:], frame = False, motion[t]
@@ -76,6 +81,7 @@ def _follow(
                     covered[top + 1, left] = covered[top + 1, left + 1] = True
         now_lost, now_total = _lost_activity(frame, covered)
         age, lost, total = age + 1, decay * lost + now_lost, decay * total + now_total
+    start[:], tally[:] = places[:, count], (age, lost, total)
     return values, places[:, :count]
 
 
@@ -102,6 +108,9 @@ class Follow(StreamStep):
         return 3 * max(2, frames(self.span, step)) // 2 + 2, 0
 
     def transform(self, block: xr.DataArray, step: float) -> xr.DataArray:
+        return self.resume(block, step, {})
+
+    def resume(self, block: xr.DataArray, step: float, memory: dict[str, Any]) -> xr.DataArray:
         if (
             block.dims[1:-1] != ("y", "x")
             or block.shape[-1] != 4
@@ -110,12 +119,17 @@ class Follow(StreamStep):
             raise InputError("follow must come straight after the step motion, with follow = true")
         # Anchors lie at multiples of the span, so that they do not depend on where a block begins.
         span, ticks = max(2, frames(self.span, step)), np.floor(block["time"].data / step + 0.25)
-        anchors = (ticks % span == 0) & (np.arange(len(block)) >= span // 2)
-        anchors[0] = True
+        if not memory:
+            memory |= {"rows": 0, "places": np.zeros((2, *block.shape[1:3])), "tally": np.zeros(3)}
+        rows = memory["rows"] + np.arange(len(block))
+        anchors = (ticks % span == 0) & (rows >= span // 2) | (rows == 0)
+        memory["rows"] += len(block)
         motion = _as_float32(block.to_numpy())
         values, places = _follow(
             motion,
             anchors,
+            memory["places"],
+            memory["tally"],
             int(block["block_pixels"]),
             round(_SOONEST / step),
             np.exp(-step / _MEMORY),

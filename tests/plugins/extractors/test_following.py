@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 import corrkit
+from corrkit.live import Calibration, Live, best_place
+from corrkit_demo.scene import RATE, Scene
 
 FPS, HEIGHT, WIDTH = 25, 120, 160
 
@@ -68,3 +70,45 @@ def test_a_shot_begins_at_a_cut_and_in_the_middle_of_a_dissolve(dissolve):
 def test_a_jolt_of_the_camera_is_no_cut():
     path = np.outer(np.arange(50) >= 25, [9, 5]) + 50
     assert len(corrkit.segments_of(followed(filmed(3, path)))) == 1
+
+
+def test_live_cells_follow_and_score_as_in_a_batch_run():
+    scene = Scene(seconds=7, width=160, height=90, walks=True)
+    frames = xr.concat(list(scene.pictures()), "time")[..., 1]
+    frames[110:] = 255 - frames[110:].to_numpy()[:, ::-1]
+    recipe = corrkit.load_recipe("localize", {"window": "1s", "x.steps.follow.span": "2s"})
+    signals = corrkit.ArraySignal(frames, FPS), corrkit.ArraySignal(scene.sound(), RATE)
+    calibration = Calibration.of(recipe, signals)
+    live, each = Live(recipe, (FPS, RATE), calibration=calibration, lag=0), RATE // FPS
+    rows = [
+        live.push(frames[n : n + 5], scene.sound()[n * each : (n + 5) * each])
+        for n in range(0, len(frames), 5)
+    ]
+    rows = xr.concat([some for some in (*rows, live.finish()) if len(some)], "time")
+    fitted = calibration.applied(recipe)
+    x, y = (
+        corrkit.extract(signal, *chain.steps, clock=corrkit.Clock(0.02, 1 / FPS, len(frames) - 1))
+        for signal, chain in zip(signals, (fitted.x, fitted.y), strict=True)
+    )
+    batch = corrkit.correspond(x, y, fitted.measure, "1s").compute()
+    assert batch.isnull().any()  # across the cut
+    np.testing.assert_allclose(rows, batch, atol=1e-4)
+    np.testing.assert_allclose(rows["place_x"], batch["place_x"], atol=1e-5)
+    x0, y0, x1, y1 = scene.source_box_at(float(rows["time"][30]))
+    _, place = best_place(rows[30], 0.6)
+    assert x0 - 0.1 < place["x"] < x1 + 0.1
+    assert y0 - 0.1 < place["y"] < y1 + 0.1
+
+
+@pytest.mark.parametrize(("side", "size"), [(80, 1920), (900, 640)])
+def test_the_picture_is_read_larger_if_all_that_moves_is_small(tmp_path, side, size):
+    still = np.kron(texture(0)[:270, :400], np.ones((4, 5)))[:, :1920]
+    frames = np.repeat(still[None], 30, axis=0)
+    for n, frame in enumerate(frames):
+        moved = np.roll(still, round(6 * np.sin(n)), axis=0)
+        frame[90 : 90 + side, 600 : 600 + side] = moved[:side, :side]
+    pixels = frames.clip(0, 255).astype(np.uint8)[..., None].repeat(3, axis=-1)
+    piece = xr.DataArray(pixels, {"time": np.arange(30) / FPS}, ("time", "row", "column", "color"))
+    corrkit.modality("video").save(tmp_path / "wide.mp4", [piece])
+    video = corrkit.modality("video", size="auto").open(str(tmp_path / "wide.mp4"))
+    assert video.read(0, 0.1).shape[2] == size
