@@ -153,8 +153,8 @@ def _sentence(evidence: Evidence, values: dict[str, Any], sources: list[Source])
         searched = f"{1000 * float(evidence.by_lag['lag'].max()):.0f} ms"
         return (
             f"No visible source goes with the sound (p = {p_value:.2g}). "
-            f"If it may be more than {searched} out of sync, try corrkit sync."
-        )
+            f"If it may be more than {searched} out of sync, try corrkit sync. {evidence.remark}"
+        ).rstrip()
     shots = len({source.shot for source in sources})
     moves = shots > 1 or np.ptp(sources[0].joined("centres"), axis=0).max() > 0.15
     when = f" at {values['peak_time']:.1f} s" if moves else ""
