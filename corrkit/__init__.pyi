@@ -1,4 +1,5 @@
 from . import live as live
+from .batch.inputs import files_to_open as files_to_open
 from .batch.job import Job as Job
 from .batch.recording import Recording as Recording
 from .batch.result import Result as Result
@@ -58,6 +59,7 @@ from .plots.results import plot as plot
 from .plugin.hooks import Entry as Entry
 from .plugin.hooks import hookimpl as hookimpl
 from .plugin.hooks import recipes_beside as recipes_beside
+from .plugin.registry import installed_names as installed_names
 from .plugin.registry import register as register
 from .recipes.loading import load_recipe as load_recipe
 from .recipes.loading import load_recipes as load_recipes
@@ -75,10 +77,12 @@ from .stats.confounds import residuals as residuals
 from .stats.direction import Direction as Direction
 from .stats.direction import direction as direction
 from .stats.evidence import Evidence as Evidence
+from .stats.peaks import outstanding_peaks as outstanding_peaks
 from .stats.peaks import peak_of as peak_of
 from .stats.peaks import peak_offset as peak_offset
 from .stats.search import Search as Search
 from .stats.significance import significance as significance
+from .stats.sketches import Sketch as Sketch
 from .streams.alignment import align as align
 from .streams.arrays import clock_of as clock_of
 from .streams.arrays import in_blocks as in_blocks

@@ -10,6 +10,24 @@ from corrkit.batch.folder import WORK
 from corrkit.errors import InputError
 from corrkit.io.files import MANIFEST, is_ours, listed_files
 from corrkit.io.sources import is_url, is_web, locate, suffix_of
+from corrkit.plugin.registry import installed
+
+
+def files_to_open(source: str) -> list[str]:
+    """A file itself or, for a folder, each recording below it that some modality opens.
+
+    Parameters
+    ----------
+    source : str
+        A path or URL.
+
+    Returns
+    -------
+    list of str
+        Without hidden files and corrkit's own results.
+    """
+    suffixes = {suffix for entry in installed().entries("modality") for suffix in entry.suffixes}
+    return recordings_in(source, suffixes, source)
 
 
 def recordings_in(source: str, suffixes: Collection[str], leave_out: str) -> list[str]:

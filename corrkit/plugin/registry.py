@@ -144,6 +144,20 @@ def installed() -> Registry:
     return registry
 
 
+def installed_names(kind: Kind) -> list[str]:
+    """The names that ``corrkit plugins`` lists for one kind.
+
+    Parameters
+    ----------
+    kind : {"modality", "extractor", "measure", "head", "recipe"}
+
+    Returns
+    -------
+    list of str
+    """
+    return installed().names(kind)
+
+
 def restore(registered: list[Entry]) -> None:
     """Take over, in a worker, what another process registered."""
     for entry in registered:

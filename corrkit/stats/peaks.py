@@ -10,6 +10,10 @@ import xarray as xr
 from corrkit.interfaces.component import Array
 from corrkit.stats.pooling import pooled
 
+_TAIL_PEAKS = 8, 256  # the fewest and the most that a tail is fitted to
+_TAIL_POWER = 1.5  # of a score: between an exponential tail's 1 and a Gaussian one's 2
+_SMALLEST = 1e-12
+
 
 def best_place(scores: xr.DataArray, neighbours: float = 0.0) -> tuple[float, dict[str, Any]]:
     """The best cell in one row of scores.
@@ -90,3 +94,47 @@ def best_lag(by_lag: Array) -> int:
     """The index of the highest of some scores by lag, and of equals the nearest to the middle."""
     tied = np.flatnonzero(by_lag == by_lag.max())
     return int(tied[np.abs(tied - len(by_lag) // 2).argmin()])
+
+
+def outstanding_peaks(curve: Array, apart: int = 1) -> tuple[Array, Array]:
+    """The highest peaks of a curve of scores by lag, each tested against the curve's other peaks.
+
+    Most lags of a long search are wrong, so their peaks show what chance does in these very
+    signals, rhythms and all. An exponential tail is fitted to the spacings of the higher ones,
+    leaving out the highest eighth, which may be true.
+
+    Parameters
+    ----------
+    curve : ndarray
+        Scores on a scale like that of standard deviations, as from `Sketch.scores`.
+    apart : int
+        The fewest steps between two peaks.
+
+    Returns
+    -------
+    peaks : ndarray
+        Their indices, highest first.
+    p_values : ndarray
+        For each, the chance of so high a peak anywhere in the curve; 1 if peaks are too few.
+
+    Examples
+    --------
+    >>> curve = np.random.default_rng(0).normal(size=5000)
+    >>> curve[1234] = 9
+    >>> peaks, p_values = outstanding_peaks(curve)
+    >>> int(peaks[0]), (p_values < 0.01).sum().item()
+    (1234, 1)
+    """
+    from scipy.ndimage import maximum_filter1d
+
+    tops = np.flatnonzero(curve == maximum_filter1d(curve, 2 * apart + 1))
+    tops = tops[np.diff(tops, prepend=-apart - 1) > apart]  # a level stretch is one peak
+    tops = tops[np.argsort(-curve[tops], kind="stable")]
+    heights = (curve[tops] - np.median(curve)).clip(0) ** _TAIL_POWER
+    count = min(_TAIL_PEAKS[1], int(np.count_nonzero(heights)) // 2)
+    if count < _TAIL_PEAKS[0]:
+        return tops[:1], np.ones(1)
+    ranks = np.arange(count // 8 + 1, count + 1)
+    spread = ranks @ (heights[ranks - 1] - heights[ranks]) + 1e-30
+    expected = count * (1 + (heights[:count] - heights[count]) / spread) ** -len(ranks)
+    return tops[:count], (-np.expm1(-expected)).clip(_SMALLEST)
