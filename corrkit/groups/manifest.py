@@ -54,6 +54,8 @@ def rows_of(manifest: Any, y: str | None = None, given: str | None = None) -> li
     if not isinstance(manifest, str | os.PathLike):
         records = manifest.to_dict("records") if isinstance(manifest, pd.DataFrame) else manifest
         return _checked((f"row {number}", row) for number, row in enumerate(records, 1))
+    if not sources.is_url(name) and not os.path.isfile(sources.absolute(name)):
+        raise InputError(f"{name}: no such file; give a manifest, or a path with {{id}} in it")
     table = read_csv(name, (), ("id", "x"))
     lines = zip(table.index, table.to_dict("records"), strict=True)
     try:

@@ -20,7 +20,6 @@ from corrkit.stats.pooling import spread_with_floor
 from corrkit.stats.search import Search
 
 _TIE = 1e-4
-_MAD_TO_SPREAD = 1.4826
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,9 @@ class Excess:
     effect: Array
     """(rows, lags, cells), in the measure's units."""
     z: Array
-    """(rows, lags, cells): what each row adds to the first statistic."""
+    """The same in standard deviations of chance."""
+    sums: Array
+    """(lags, cells): the first statistic is the largest of these."""
     heights: Array
     """(statistics, 1 + draws): as the rows are, and then in each draw of the null."""
 
@@ -76,7 +77,7 @@ def against_shifts(trial: Trial, search: Search) -> Excess:
         widen = surrogates.inflation(far.sum(axis=0), far)
         heights.append(_largest(table, offsets, length) * np.r_[1, [widen] * len(turns)])
     effect = trial.scores[:, lags] - trial.far.mean(axis=1, keepdims=True)
-    return Excess(trial, effect, z[:, lags], np.array(heights))
+    return Excess(trial, effect, z[:, lags], z[:, lags].sum(axis=0), np.array(heights))
 
 
 def _interaction(table: Array) -> Array:
@@ -87,11 +88,17 @@ def _interaction(table: Array) -> Array:
     return np.asarray(table - table.mean(axis=0) - table.mean(axis=1, keepdims=True), np.float32)
 
 
+def _widened(spread: Array, scores: Array) -> Array:
+    """Where all pairs score high, as at a stimulus's own lag, they also differ more by chance."""
+    return np.asarray(np.maximum(spread, np.median(np.abs(scores), axis=(0, 1))))
+
+
 def against_pseudo_pairs(trial: Trial, search: Search) -> Excess:
     """Deal the Ys of each block of rows out to its Xs at random."""
     rng, count = np.random.default_rng(search.seed), 2 * trial.scale.reach + 1
     effect = np.empty_like(trial.scores[:, trial.lags])
     z, spreads = np.empty_like(effect), _spread(trial.far, trial)
+    sums = np.zeros(z.shape[1:])
     heights = np.zeros((3, 1 + search.surrogates))
     widest = max(len(block.rows) for block in trial.blocks)
     tables: list[list[Array]] = [[], [], []]
@@ -100,11 +107,14 @@ def against_pseudo_pairs(trial: Trial, search: Search) -> Excess:
         size, scores = len(block.rows), _interaction(block.scores)
         # One scale for all pairs of a block, so that none is marked as a true one.
         spread = np.median(spreads[block.rows], axis=0)
-        # Where all pairs score high, as at a stimulus's own lag, they also differ more by chance.
-        spread = np.maximum(spread, _MAD_TO_SPREAD * np.median(np.abs(scores), axis=(0, 1)))
         true = np.einsum("ii...->i...", scores)
-        # That is (size - 1) / size of their excess over the other pairs.
-        effect[block.rows], z[block.rows] = true * size / (size - 1), true / spread
+        excess = true * size / (size - 1)  # over the other pairs
+        others = (
+            scores - true.mean(axis=0) * ((size * np.eye(size) - 1) / (size - 1))[..., None, None]
+        )
+        effect[block.rows], z[block.rows] = excess, excess / _widened(spread, others)
+        spread = _widened(spread, scores)
+        sums += (true / spread).sum(axis=0)
         best = block.best[..., None]
         own_lag = best.max(axis=2, keepdims=True)
         parts = _both_signs(scores / spread, trial), _interaction(best), _interaction(own_lag)
@@ -117,7 +127,7 @@ def against_pseudo_pairs(trial: Trial, search: Search) -> Excess:
         laid_out = joined.reshape(len(joined), widest * length, -1)
         heights[statistic] = _largest(laid_out, np.hstack(partners) * length, length)
     unknown = np.isnan(trial.scores[:, trial.lags])
-    return Excess(trial, np.where(unknown, np.nan, effect), z, heights)
+    return Excess(trial, np.where(unknown, np.nan, effect), z, sums, heights)
 
 
 @dataclass(frozen=True)
@@ -155,6 +165,6 @@ class GroupTest:
     def cell_p_values(self, trial: int) -> Array:
         """(cells,): each at its best lag, corrected for the whole search."""
         excess = self.excesses[trial]
-        sums, heights = excess.z.sum(axis=0), excess.heights[0]
+        sums, heights = excess.sums, excess.heights[0]
         highest = (np.abs(sums) if excess.trial.signed else sums).max(axis=0)
         return self._p_values((highest - heights.mean()) / max(heights.std(), 1e-9))

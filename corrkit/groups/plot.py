@@ -29,7 +29,7 @@ def draw(path: Path, data: xr.Dataset, values: dict[str, Any], level: float) -> 
     by_row.set(title="Each row" + (f" (contrast: p = {differ['p_value']:.2g})" if differ else ""))
     if cells:
         draw_cells(by_cell[0], cells["map"].rename(label), cells["map_p_value"] <= level)
-        by_cell[0].set(title="At the group's lag; • beats chance")
+        by_cell[0].set(title="At the group's lag; marks beat chance")
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # glyphs the font lacks
         figure.savefig(path, dpi=100)
 

@@ -11,6 +11,7 @@ Each signal has 1,000 smooth samples at 50 Hz. The rows' own answers are not com
 """
 
 import argparse
+import sys
 import tempfile
 
 import numpy as np
@@ -60,7 +61,10 @@ def main():
     options = parser.parse_args()
     rng = np.random.default_rng(options.seed)
     for kind in options.kinds:
-        seen = [group_values([*made_up(kind, options.rows, rng)]) for _ in range(options.count)]
+        seen = []
+        for _ in range(options.count):
+            seen.append(group_values([*made_up(kind, options.rows, rng)]))
+            print("!" if seen[-1]["found"] else ".", end="", file=sys.stderr, flush=True)
         counts = {"found": sum(each["found"] for each in seen)}
         if kind == "weak":
             effect = np.mean([each["effect"] for each in seen])

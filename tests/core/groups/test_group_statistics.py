@@ -44,12 +44,13 @@ def test_p_values_are_uniform_without_a_relation(recipe, rng, null):
 
 def test_the_pseudo_pairs_are_the_permutations_of_the_rows(recipe, rng):
     pairs = noise(rng, rows=4)
+    pairs[:, :, SCALE.half] *= 4
     trial = trial_of(recipe, pairs)
     excess = nulls.against_pseudo_pairs(trial, SEARCH)
     near = pairs[:, :, trial.lags]
     sums = np.array([near[range(4), order].sum(0) for order in itertools.permutations(range(4))])
     residuals = near - near.mean(0) - near.mean(1, keepdims=True) + near.mean((0, 1))
-    among_pairs = np.median(np.abs(residuals), axis=(0, 1)) / stats.norm.ppf(0.75)
+    among_pairs = np.median(np.abs(residuals), axis=(0, 1))
     spread = np.maximum(among_pairs, np.median(trial.far.std(axis=1), axis=0))
     expected = ((sums - sums.mean(axis=0)) / spread).max(axis=(1, 2))
     assert excess.heights[0, 0] == pytest.approx(expected[0], abs=1e-4)
@@ -64,6 +65,13 @@ def test_rows_that_each_have_their_own_lag_are_found(recipe, rng):
     for null in nulls.against_shifts, nulls.against_pseudo_pairs:
         test = nulls.GroupTest([null(trial_of(recipe, pairs), SEARCH)])
         assert test.p_value <= 0.02 < test.p_values[0]
+
+
+def test_a_strong_effect_keeps_its_shape_among_few_rows(recipe, rng):
+    pairs = noise(rng, rows=4)
+    pairs[range(4), range(4), SCALE.half - 1 : SCALE.half + 2, 0] += [60, 100, 60]
+    z = nulls.against_pseudo_pairs(trial_of(recipe, pairs), SEARCH).z.mean(axis=0)
+    assert z[2:5, 0] == pytest.approx([60, 100, 60], rel=0.1)
 
 
 def test_choosing_the_peak_does_not_inflate_the_effect(recipe, rng):
