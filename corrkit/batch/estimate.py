@@ -86,14 +86,18 @@ def _costs(job: Job, trials: Trials) -> tuple[float, float, float]:
         loaded = [reader_of(reader.load(), reader.clock) for reader in raw]
         extracting = time.perf_counter() - began
         x, y = (
-            run_steps(s, rest)[0].to_stream()
-            for s, (_, rest) in zip(loaded[:2], chains, strict=False)
+            chain.renamed(run_steps(s, rest)[0].to_stream())
+            for s, chain, (_, rest) in zip(loaded[:2], recipe.chains, chains, strict=False)
         )
+        windowed = recipe.head.scores_windows(job)
         for _ in range(2):  # the first time loads compiled code
             began = time.perf_counter()
-            significance(x, y, recipe.measure, recipe.window, **dict(recipe.search))
+            if windowed:
+                significance(x, y, recipe.measure, recipe.window, **dict(recipe.search))
+            else:
+                x.compute(), y.compute()
         scoring = _SCORING_PASSES * (time.perf_counter() - began)
-        trials[shape] = (extracting + scoring) / len(x), Pair.of(x, y).cells.size
+        trials[shape] = (extracting + scoring) / len(x), Pair.of(x, y).cells.size * windowed
     per_frame, cells = trials[shape]
     count = len(clock)
     return per_frame * count, sum(row_bytes(r.template) for r in raw) * count, 4 * cells * count

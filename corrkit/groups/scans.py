@@ -38,6 +38,7 @@ _PSEUDO_SHIFTS = 32  # either way: enough to tell a cell's spread
 _SHIFTS_PER_LAG = 4
 _FURTHEST = 512  # frames of lag; beyond that, a coarser time scale does the search
 _MOST_VALUES = 1 << 26  # rows times shifts times cells; with more there is no map
+_MOST_CELLS = 40_000
 _SIGNATURE_BYTES = 4 << 20
 
 
@@ -185,6 +186,10 @@ class Scanned:
 
 def _streams(job: Job) -> tuple[xr.DataArray, xr.DataArray]:
     """A row's X and Y, without the artefacts that they share."""
+    if (cells := Pair.of(job.x, job.y).cells.size) > _MOST_CELLS:
+        raise InputError(
+            f"a row has {cells} cells, and the most for a group is {_MOST_CELLS}; choose fewer"
+        )
     pair = Pair.of(job.keep("x", job.x), job.keep("y", job.y))
     sides, stride, moments = mended(Series.of(pair.x), Series.of(pair.y))
     if stride != 1 or not moments.size:

@@ -181,6 +181,20 @@ class Head(Component):
         """
         return [job]
 
+    def scores_windows(self, job: Job) -> bool:
+        """Whether the head scores a job's windows. If not, ``--dry-run`` counts only its streams.
+
+        Parameters
+        ----------
+        job : Job
+            One of `jobs`.
+
+        Returns
+        -------
+        bool
+        """
+        return True
+
     @abstractmethod
     def answer(self, job: Job) -> Answer:
         """Analyse one recording, and write any files into ``job.folder``.

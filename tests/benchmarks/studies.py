@@ -1,13 +1,13 @@
 """How often the group test fires on made-up studies, and how often its intervals hold.
 
-    python tests/benchmarks/studies.py KIND... [--count 100] [--rows 12] [--seed 0]
+    python tests/benchmarks/studies.py KIND... [--count 100] [--rows 12] [--samples 1000] [--seed 0]
 
 unrelated  no two signals have anything in common
 stimulus   all signals follow one stimulus, and no row is coupled
 one-x      all rows have the same X, and their Ys share another signal
 weak       Y holds 0.2 of X, 100 ms late, in both of two conditions
 
-Each signal has 1,000 smooth samples at 50 Hz. The rows' own answers are not computed.
+The signals are smooth, at 50 Hz. The rows' own answers are not computed.
 """
 
 import argparse
@@ -24,12 +24,12 @@ from corrkit.execution.scheduling import ExecutionConfig
 from corrkit.groups.group import Group
 from corrkit.groups.manifest import rows_of
 
-SAMPLES, RATE = 1000, 50
+RATE = 50
 
 
-def made_up(kind, count, rng):
+def made_up(kind, count, samples, rng):
     def smooth():
-        return lfilter([0.6], [1, -0.8], rng.normal(size=SAMPLES + 200))[200:]
+        return lfilter([0.6], [1, -0.8], rng.normal(size=samples + 200))[200:]
 
     stimulus, other = smooth(), smooth()
     for number in range(count):
@@ -42,7 +42,7 @@ def made_up(kind, count, rng):
         }[kind]
         sides = {"x": x, "y": np.roll(shared, 5) + smooth()}
         labels = {"id": number // 2, "condition": "ab"[number % 2]} if kind == "weak" else {}
-        timed = {side: pd.Series(v, np.arange(SAMPLES) / RATE) for side, v in sides.items()}
+        timed = {side: pd.Series(v, np.arange(samples) / RATE) for side, v in sides.items()}
         yield {"id": number, **labels, **timed}
 
 
@@ -56,14 +56,14 @@ def group_values(records):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("kinds", nargs="+", choices=["unrelated", "stimulus", "one-x", "weak"])
-    for name, default in ("count", 100), ("rows", 12), ("seed", 0):
+    for name, default in ("count", 100), ("rows", 12), ("samples", 1000), ("seed", 0):
         parser.add_argument(f"--{name}", type=int, default=default)
     options = parser.parse_args()
     rng = np.random.default_rng(options.seed)
     for kind in options.kinds:
         seen = []
         for _ in range(options.count):
-            seen.append(group_values([*made_up(kind, options.rows, rng)]))
+            seen.append(group_values([*made_up(kind, options.rows, options.samples, rng)]))
             print("!" if seen[-1]["found"] else ".", end="", file=sys.stderr, flush=True)
         counts = {"found": sum(each["found"] for each in seen)}
         if kind == "weak":

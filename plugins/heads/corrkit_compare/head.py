@@ -17,7 +17,6 @@ from corrkit import (
     Job,
     Recipe,
     format_duration,
-    measure,
     peak_offset,
 )
 from corrkit_compare import causes, lags, many, sides, tables
@@ -73,7 +72,11 @@ class Compare(Head):
     def jobs(self, job: Job) -> list[Job]:
         """The trials that this comparison will run."""
         job = self._opened(job)
-        return [all_pairs(each) for each, _ in planned(job, logging_of(job))]
+        jobs = [all_pairs(each) for each, _ in planned(job, logging_of(job))]
+        return many.trials_of(jobs) if many.are_many(job, self.searched_pairs) else jobs
+
+    def scores_windows(self, job: Job) -> bool:
+        return not many.are_many(job, self.searched_pairs)
 
     def _opened(self, job: Job) -> Job:
         """The job with this head's options moved into the chains, where the result records them."""
@@ -176,7 +179,7 @@ def _span(milliseconds: float) -> str:
 def _answer_of_many(job: Job, logging: Logging, direction: bool) -> Answer:
     from corrkit_compare.plot import draw_many
 
-    jobs = many.affordable([all_pairs(each) for each, _ in planned(job, logging)])
+    jobs = many.trials_of([all_pairs(each) for each, _ in planned(job, logging)])
     table, best = many.correlated(jobs)
     used, curve, level = best.job, best.curve, job.recipe.search.level
     cells, place = many.cells(used), many.place_of(best)
@@ -188,7 +191,7 @@ def _answer_of_many(job: Job, logging: Logging, direction: bool) -> Answer:
     rival = lags.own_rival(abs(curve), lag) if found else None
 
     table = tables.with_map(used, table, place, lag * found)
-    used.changed(measure=measure("pearson")).save(table.assign(best_by_lag=curve))
+    used.save(table.assign(best_by_lag=curve))
     names = name_of(cells[0], place, "X"), name_of(cells[1], place, "Y")
     draw_many(job.folder / "compare.png", curve, table, cells, names, level)
     values = {

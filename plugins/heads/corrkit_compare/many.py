@@ -37,8 +37,8 @@ def are_many(job: Job, most: int) -> bool:
     return single and x.size * y.size > most
 
 
-def affordable(jobs: list[Job]) -> list[Job]:
-    """The trials that fit in memory and have few enough lags; at least the coarsest."""
+def trials_of(jobs: list[Job]) -> list[Job]:
+    """Those trials that fit in memory and have few enough lags, as ones of correlations."""
     sizes = sorted(cells_of(jobs[0], chain).size for chain in (jobs[0].recipe.x, jobs[0].recipe.y))
     if math.prod(sizes) > _MOST_PAIRS:
         raise InputError(
@@ -49,7 +49,8 @@ def affordable(jobs: list[Job]) -> list[Job]:
     if not (fitting := [job for job in jobs if held * len(job.clock) <= _HELD_VALUES]):
         raise InputError(f"it is too long for {held} channels; choose fewer, or set a lower rate")
     coarsest = fitting[-1].recipe.rate
-    return [job for job in fitting if reach_of(job) <= _FURTHEST or job.recipe.rate == coarsest]
+    near = [job for job in fitting if reach_of(job) <= _FURTHEST or job.recipe.rate == coarsest]
+    return [job.changed(measure=corrkit.measure("pearson")) for job in near]
 
 
 def reach_of(job: Job) -> int:
