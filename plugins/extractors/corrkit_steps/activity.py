@@ -70,14 +70,17 @@ def _local_deviation(times: Array, values: Array, ticks: Array, width: float) ->
         first, last = firsts[tick], lasts[tick]
         weights = np.cos(np.pi / width * (times[first:last] - ticks[tick])) ** 2
         for column in range(count):
-            mass = total = squares = 0.0
+            # From one of the samples, so that rounding gives a constant no envelope.
+            mass, total, squares, zero = 0.0, 0.0, 0.0, 0.0
             for row in range(first, last):
                 if np.isfinite(values[row, column]):
+                    zero = zero if mass else values[row, column]
                     mass += weights[row - first]
-                    total += weights[row - first] * values[row, column]
+                    total += weights[row - first] * (values[row, column] - zero)
             for row in range(first, last):
                 if mass > 0 and np.isfinite(values[row, column]):
-                    squares += weights[row - first] * (values[row, column] - total / mass) ** 2
+                    deviation = values[row, column] - zero - total / mass
+                    squares += weights[row - first] * deviation**2
             out[0, tick, column] = np.sqrt(squares / mass) if mass > 0 else np.nan
             out[1, tick, column] = mass
     return out
@@ -115,6 +118,7 @@ class _Spectral(_Windowed):
         parts = []
         for some in batches(len(clock), spans[0].size):
             windows = spans[centres[some] - centres[0]]
+            windows -= np.nan_to_num(windows[..., reach, None])  # so that a constant is exactly 0
             known = np.isfinite(windows)
             counts = known.sum(axis=-1, keepdims=True)
             means = windows.sum(axis=-1, keepdims=True, where=known) / counts.clip(1)

@@ -176,3 +176,14 @@ def test_bad_calls_name_their_cause(compare, save, video):
 def test_a_restarted_signal_keeps_the_contract(save, rng):
     path = save("x.csv", time=1.7e9 + np.arange(50) / 7, a=rng.normal(size=50))
     check_modality(corrkit.modality("restarted", modality="table"), path)
+
+
+@pytest.mark.parametrize("levels", [(3.3, 7.1), (1e-7, 101325.3)])
+def test_constants_beside_other_columns_are_related_to_nothing(levels, rng):
+    x, y = (
+        pd.DataFrame({name: level, f"noise {name}": rng.normal(size=3000)}, np.arange(3000) / 100)
+        for name, level in zip("ab", levels, strict=True)
+    )
+    assert not corrkit.compare(x, y)["found"]
+    for step in "envelope", "bandpower":
+        assert corrkit.extract(x["a"], corrkit.extractor(step), rate=30).max() == 0
