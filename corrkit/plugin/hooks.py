@@ -25,12 +25,16 @@ class Entry:
         ``"module:Class"`` or the class itself; for a recipe, its TOML file.
     suffixes : tuple of str
         The files that a modality opens, in lower case and with the dot.
+    yields : bool
+        Whether another plugin may take over its name or a suffix, as suits a common format or a
+        textbook measure. Otherwise a second claim is an error.
     """
 
     kind: Kind
     name: str
     target: str | Path | type
     suffixes: tuple[str, ...] = ()
+    yields: bool = False
 
 
 def recipes_beside(module_file: str) -> list[Entry]:

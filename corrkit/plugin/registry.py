@@ -87,7 +87,9 @@ class Registry:
 
     def add(self, entry: Entry, plugin: str) -> None:
         """Record a claim; a plugin's later claim to a name replaces its earlier one."""
-        self._claims[entry.kind, entry.name][plugin] = entry
+        claims = self._claims[entry.kind, entry.name] | {plugin: entry}
+        firm = {claimant: each for claimant, each in claims.items() if not each.yields}
+        self._claims[entry.kind, entry.name] = firm or claims
 
     def names(self, kind: Kind) -> list[str]:
         """All names of one kind."""
@@ -100,7 +102,8 @@ class Registry:
     def opening(self, suffix: str) -> list[str]:
         """The names of the modalities that open files with a suffix."""
         _note("suffix", suffix)
-        return sorted({e.name for e in self.entries("modality") if suffix in e.suffixes})
+        able = [entry for entry in self.entries("modality") if suffix in entry.suffixes]
+        return sorted({e.name for e in able if not e.yields} or {e.name for e in able})
 
     def claimants(self, kind: Kind, name: str) -> list[str]:
         """The plugins that claim a name."""
@@ -193,7 +196,8 @@ def register(component: Any = None, suffixes: Iterable[str] = ()) -> Any:
         raise UsageError(f'{component.__name__} needs a name: add `name = "..."` to the class')
     if lacking := sorted(getattr(component, "__abstractmethods__", ())):
         raise UsageError(f"{component.__name__} must define {' and '.join(lacking)}")
-    if others := [p for p in installed().claimants(component.kind, name) if p != _IN_PROCESS]:
+    others = [p for p in installed().claimants(component.kind, name) if p != _IN_PROCESS]
+    if others and not installed().entry(component.kind, name).yields:
         raise _disputed(component.kind, name, [*others, component.__name__])
     # Sent unbuilt, the class would undo a worker's own build of it with every task.
     component.model_rebuild()

@@ -2,15 +2,20 @@
 
 from corrkit import Entry, hookimpl
 
+_MEASURES = {
+    "pearson": "correlation:Pearson",
+    "spearman": "correlation:Spearman",
+    "coherence": "spectral:Coherence",
+    "imaginary_coherence": "spectral:ImaginaryCoherence",
+    "plv": "spectral:PhaseLocking",
+    "granger": "directed:Granger",
+    "transfer_entropy": "directed:TransferEntropy",
+}
+
 
 @hookimpl
 def register_components() -> list[Entry]:
     return [
-        Entry("measure", "pearson", "corrkit_connectivity.correlation:Pearson"),
-        Entry("measure", "spearman", "corrkit_connectivity.correlation:Spearman"),
-        Entry("measure", "coherence", "corrkit_connectivity.spectral:Coherence"),
-        Entry("measure", "imaginary_coherence", "corrkit_connectivity.spectral:ImaginaryCoherence"),
-        Entry("measure", "plv", "corrkit_connectivity.spectral:PhaseLocking"),
-        Entry("measure", "granger", "corrkit_connectivity.directed:Granger"),
-        Entry("measure", "transfer_entropy", "corrkit_connectivity.directed:TransferEntropy"),
+        Entry("measure", name, f"corrkit_connectivity.{target}", yields=True)
+        for name, target in _MEASURES.items()
     ]

@@ -24,6 +24,12 @@ _FORMATS = {
 @hookimpl
 def register_components() -> list[Entry]:
     return [
-        Entry("modality", name, f"corrkit_table.formats.{target}", tuple(suffixes.split()))
+        Entry(
+            "modality",
+            name,
+            f"corrkit_table.formats.{target}",
+            tuple(suffixes.split()),
+            yields=True,
+        )
         for name, (target, suffixes) in _FORMATS.items()
     ]

@@ -65,6 +65,13 @@ def test_two_plugins_that_claim_one_name_are_both_named(install):
     assert corrkit.measure("hsic").name == "hsic"
 
 
+def test_a_common_format_yields_its_name_and_its_suffix(install):
+    install("mine", HOOKS.format("modality", "edf", "mine:Edf").replace(")]", ", ('.mat',))]"))
+    assert installed().entry("modality", "edf").target == "mine:Edf"
+    assert installed().opening(".mat") == ["edf"]
+    assert installed().opening(".parquet") == ["parquet"]
+
+
 def test_two_plugins_that_claim_one_command_are_both_named(install, cli):
     install("rival", COMMAND.format("sync"))
     install("friend", COMMAND.format("say_hello"))

@@ -186,4 +186,6 @@ def test_constants_beside_other_columns_are_related_to_nothing(levels, rng):
     )
     assert not corrkit.compare(x, y)["found"]
     for step in "envelope", "bandpower":
-        assert corrkit.extract(x["a"], corrkit.extractor(step), rate=30).max() == 0
+        signal = corrkit.ArraySignal(x["a"].rename_axis("time").to_xarray())
+        ticks = corrkit.Clock(1, 1 / 30, 500)
+        assert corrkit.extract(signal, corrkit.extractor(step), clock=ticks).max() == 0
