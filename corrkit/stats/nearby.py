@@ -152,8 +152,10 @@ class Nearby:
             error = error if plan.max_lag else question.limit
             window = int(scanned.best_cell[:, lags.start + top].argmax())
             signs = signs_at(plan, pair.cells, window, top - plan.max_lag + lookback)
-            if plan.signed and not question.measure.directed:
-                clear = test.p_values(by_cell) <= question.search.level
+            if plan.signed:  # if it is also directed, its sign is not that of rising together
+                clear = (test.p_values(by_cell) <= question.search.level) & (
+                    not question.measure.directed
+                )
                 signs = np.where(clear, np.sign(z[top]), 0).astype(int)
         by_time = scanned.best_cell[:, lags] / (
             scanned.best_cell.std(axis=1, keepdims=True) + 1e-12

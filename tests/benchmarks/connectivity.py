@@ -81,7 +81,7 @@ def by_frites(ranked):
         a, b = (sliding_window_view(windows(v, 4), WINDOW - ORDER, axis=-1) for v in (x, y))
         a, b = (copnorm_nd(v, axis=-1) if ranked else v for v in (a, b))
         bits = cmi_nd_ggg(
-            a[..., :-1, :], b[..., -1:, :], b[..., :-1, :], -2, -1, False, ranked, ranked
+            a[..., :-1, :], b[..., -1:, :], b[..., :-1, :], -2, -1, ranked, ranked, False
         )
         return bits if ranked else 2 * np.log(2) * bits
 

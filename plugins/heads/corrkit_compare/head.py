@@ -234,6 +234,7 @@ def _sentence(
     )
     lag, period, p_value = values["lag_ms"], values["period_ms"], values["p_value"]
     timing = f"Y {_span(lag)} {'late' if lag > 0 else 'early'}" if abs(lag) >= 0.05 else "no lag"
+    timing = timing if values["max_lag_ms"] else "no lag searched"
     doubt = (
         f" Both are periodic, so the lag is ambiguous by whole periods of {_span(period)}."
         if period
