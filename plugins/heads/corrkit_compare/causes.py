@@ -48,7 +48,7 @@ def _opened(
     chain = sides.configured(job, chain, "the given file", own, both)
     sort, compared = sides.sort_of(job, chain), (job.recipe.x, job.recipe.y)
     again = sides.origin(job, chain) in [sides.origin(job, side) for side in compared]
-    if again and sort == "sensor" and not getattr(chain.modality, "columns", None):
+    if again and not (chain.steps or getattr(chain.modality, "columns", None)):
         raise InputError("the given file is also X or Y; choose its part with --given-columns")
     chain = sides.restarted(chain) if together else chain
     sides.check_times(job.open(job.recipe.x), job.open(chain), "X", "the given file")
