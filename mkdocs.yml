@@ -23,7 +23,7 @@ plugins:
 nav:
   - index.md
   - tutorial.md
-  - Tasks: [localize.md, sync.md, align.md, gaze.md, enhance.md, attribute.md, sensors.md, many-signals.md, studies.md, files.md, archives.md, live.md]
+  - Tasks: [localize.md, sync.md, align.md, gaze.md, enhance.md, attribute.md, sensors.md, causes.md, many-signals.md, studies.md, files.md, archives.md, live.md]
   - Your own: [recipes.md, measures.md, plugins.md]
   - How it works: [concepts.md, significance.md, mathematics.md, architecture.md]
   - Facts: [figures.md, limits.md, formats.md, reference.md, plugin-reference.md]

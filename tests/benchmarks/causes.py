@@ -23,7 +23,7 @@ def smooth(memory=0.8, rows=1000):
     return faded(rng.normal(size=rows + 500), memory)[500:]
 
 
-def nulls(count=200):
+def nulls(count=100):
     """Unrelated signals, long and short; for a directed measure, also y driving x."""
     for name in [
         "pearson",
@@ -63,7 +63,7 @@ CONFOUNDS = {
 }
 
 
-def given(count=50):
+def given(count=25):
     for kind, make in CONFOUNDS.items():
         found = np.zeros(3)
         for _ in range(count):

@@ -1,22 +1,14 @@
 """Time the measures of two series beside their peers, on one core.
 
-    python tests/benchmarks/connectivity.py [sliding] [map]
-
-`sliding` scores every window of 100 frames in 256 pairs of 5,000 frames. A slow peer is given a
-part of that work. `map` correlates a temporary store of 2 GB with an index.
+Each scores every window of 100 frames in 256 pairs of 5,000 frames. A slow peer is given a part of
+that work.
 """
 
-import resource
-import subprocess
-import sys
-import tempfile
 import time
 import warnings
 
-import dask.array
 import numpy as np
 import pandas as pd
-import xarray as xr
 from numpy.lib.stride_tricks import sliding_window_view
 from threadpoolctl import threadpool_limits
 
@@ -130,36 +122,6 @@ def sliding():
         )
 
 
-def one_map(how, path):
-    field = xr.open_zarr(path, consolidated=False)["field"]
-    index = field[:, 0, 0].compute().drop_vars(["lat", "lon"])
-    corrkit.correspond(index[:9], index[:9], "pearson", None)
-    began, wall = time.process_time(), time.perf_counter()
-    if how == "corrkit":
-        found = corrkit.correspond(field, index, "pearson", None)
-    else:
-        found = xr.corr(field, index, "time").compute()
-    cpu, wall = time.process_time() - began, time.perf_counter() - wall
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    print(f"{how}: {cpu:.1f} CPU s, {wall:.1f} s, {peak:.0f} MB; r = {float(found[5, 5]):.6f}")
-
-
-def whole_map():
-    shape = 8192, 180, 360
-    coords = {
-        dim: np.arange(float(n)) for dim, n in zip(("time", "lat", "lon"), shape, strict=True)
-    }
-    values = dask.array.random.default_rng(0).random(shape, np.float32, chunks=(64, -1, -1))
-    with tempfile.TemporaryDirectory() as folder:
-        xr.DataArray(values, coords, name="field").to_zarr(folder, mode="w", consolidated=False)
-        for how in "corrkit", "xarray":
-            subprocess.run([sys.executable, __file__, "one", how, folder], check=True)
-
-
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    if sys.argv[1:2] == ["one"]:
-        one_map(*sys.argv[2:])
-    else:
-        for part in sys.argv[1:] or ["sliding"]:
-            {"sliding": sliding, "map": whole_map}[part]()
+    sliding()
