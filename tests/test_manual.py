@@ -1,5 +1,7 @@
 """Every code block of the README and the manual runs, and so does every example."""
 
+import contextlib
+import io
 import os
 import re
 import runpy
@@ -16,6 +18,7 @@ from corrkit.plugin import registry
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r'^```(\w+)(?: title="([^"]+)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
+STATED = re.compile(r"^\s*print\(.*\)  # (.*)$", re.MULTILINE)
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
@@ -42,13 +45,17 @@ def run_shell(script, cli):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_pages_code_runs(page, cli):
+    """A comment after a call of print states its output."""
     names = {"__name__": "__main__"}
     for language, title, code in BLOCK.findall(page.read_text("utf-8")):
         if title:
             Path(title).parent.mkdir(parents=True, exist_ok=True)
             Path(title).write_text(code, "utf-8")
         elif language == "python":
-            exec(compile(code, page.name, "exec"), names)
+            with contextlib.redirect_stdout(io.StringIO()) as printed:
+                exec(compile(code, page.name, "exec"), names)
+            for stated in STATED.findall(code):
+                assert stated in printed.getvalue().splitlines()
         elif language == "sh":
             run_shell(code, cli)
 
