@@ -329,6 +329,81 @@ def _add_products(a: Array, b: Array, out: Array) -> None:
 
 
 @jit
+def _rebuild(frames: Array, last: int, band: Array, rule: Array, maxmin: bool, out: Array) -> None:
+    """The kernel's pairs for the window that ends at `last`, from a ring of distances.
+
+    Each row of `band` holds one frame's distances to those before it. `rule` is the sharpness or,
+    with `maxmin`, the scale.
+    """
+    size, pairs = len(band), out.reshape(-1)
+    _distances(frames, last, 1, last - size + 1, size - 1, band[last % size])
+    for n in range(1, size):
+        row = band[(last + 1 + n) % size, size - 1 - n :].ravel()
+        target = pairs[n * (n - 1) // 2 * out.shape[1] :]
+        for k in range(len(row)):
+            target[k] = row[k]
+    if maxmin:
+        epsilon = np.maximum(rule * largest_nearest(out, size), np.finfo(out.dtype).tiny)
+        rule = (1 / epsilon).astype(out.dtype)
+    to_affinity(out, rule, True)
+
+
+@jit
+def _product_rows(a: Array, b: Array, out: Array) -> None:
+    """The row sums (frames, lanes) of the product of two kernels' pairs; `a` may have one lane."""
+    out[:] = 1
+    for n in range(1, len(out)):
+        own = out[n]
+        for m in range(n):
+            first, second, other = a[n * (n - 1) // 2 + m], b[n * (n - 1) // 2 + m], out[m]
+            for c in range(len(own)):
+                product = (first[0] if len(first) == 1 else first[c]) * second[c]
+                own[c] += product
+                other[c] += product
+
+
+@jit
+def rebuilt_totals(
+    a_frames: Array,
+    b_frames: Array,
+    rules: tuple[Array, Array],
+    maxmin: tuple[bool, bool],
+    size: int,
+    totals: Array,
+) -> None:
+    """What `advance` gives, under bandwidths that move. Windows share their distances.
+
+    Frames are (time, feature, lanes), and side a may have one lane.
+    """
+    real, pairs, wide = b_frames.dtype, size * (size - 1) // 2, (len(rules[0]), len(rules[1]))
+    a, b = np.empty((pairs, wide[0]), real), np.empty((pairs, wide[1]), real)
+    band_a = np.empty((size, size - 1, wide[0]), real)
+    band_b = np.empty((size, size - 1, wide[1]), real)
+    for n in range(1, size - 1):
+        _distances(a_frames, n, 1, 0, n, band_a[n, size - 1 - n :])
+        _distances(b_frames, n, 1, 0, n, band_b[n, size - 1 - n :])
+    cross, ones = np.empty((size, wide[1]), real), np.ones((size, 1))
+    for t in range(len(totals)):
+        _rebuild(a_frames, t + size - 1, band_a, rules[0], maxmin[0], a)
+        _rebuild(b_frames, t + size - 1, band_b, rules[1], maxmin[1], b)
+        rows_a = row_sums(a, size).astype(np.float64) + 1
+        rows_b = row_sums(b, size).astype(np.float64) + 1
+        _product_rows(a, b, cross)
+        out = totals[t]
+        if len(out) <= 3:
+            _normalised_totals(rows_a, rows_b, cross, b, out)
+            continue
+        _plain_totals(rows_a, rows_b, cross, out)
+        if len(out) == 8:
+            for kind in range(2):
+                kernel, rows = b if kind else a, rows_b if kind else rows_a
+                squares = np.empty(rows.shape, real)
+                _product_rows(kernel, kernel, squares)
+                _add_products(ones, squares, out[4 + kind])
+                _add_products(rows, rows, out[6 + kind])
+
+
+@jit
 def advance(
     a_frames: Array,
     b_frames: Array,

@@ -19,10 +19,12 @@ from corrkit.interfaces.measure import (
     windows_of,
 )
 from corrkit.kernels.matrices import Kernels, WindowRule, mean_squared_distance, sharpness_of
-from corrkit.kernels.rebuilding import SHORT_WINDOW, RebuiltSums
+from corrkit.kernels.rebuilding import SHORT_WINDOW, RebuiltSums, rebuilt_totals
 from corrkit.kernels.sliding import LANES, SlidingSums, Sums, lanes_for
 
 _FOLDS = 16  # the fewest lanes that fill a vector
+_REBUILT_LANES, _LONGEST_REBUILT = 48, 256  # kernels made anew for each window must stay in cache
+_WORTH_COMPILING = 20_000  # frames of all cells
 _HELD_VALUES = 1 << 24  # embeddings that a scan keeps at once
 
 
@@ -160,17 +162,30 @@ class InnerProductMeasure(KernelMeasure):
         return np.concatenate(scans, axis=2)
 
     def slide(self, x: Array, y: Array, window: int) -> Array:
-        if not self._slides:
+        rebuilds = self.sums is not None and "median" not in (self.rule(0), self.rule(1))
+        cells = max(x.shape[1], y.shape[1])
+        rebuilds &= window <= _LONGEST_REBUILT and cells * len(x) >= _WORTH_COMPILING
+        if not (self._slides or rebuilds):
             return super().slide(x, y, window)
-        if max(x.shape[1], y.shape[1]) < _FOLDS and len(x) > 2 * _FOLDS * window:
+        if cells < _FOLDS and len(x) > 2 * _FOLDS * window:
             return np.hstack([p._slide_folded(a, b, window) for p, a, b in self._tiles(x, y, 1)])
+        return self._slide_lanes(x, y, window)
+
+    def _slide_lanes(self, x: Array, y: Array, window: int) -> Array:
         x, y = np.require(x, requirements=["C", "W"]), np.require(y, requirements=["C", "W"])
-        lanes = lanes_for(window)
+        lanes = lanes_for(window) if self._slides else _REBUILT_LANES
         scores = [
             part._sliding(a[0], b[0], window).scores(x, y, tile * lanes)[window - 1 :]
+            if self._slides
+            else part._rebuilt(a, b, window)
             for tile, (part, a, b) in enumerate(self._tiles(x, y, lanes))
         ]
         return np.concatenate(scores, axis=1, dtype=x.dtype)
+
+    def _rebuilt(self, x: Array, y: Array, window: int) -> Array:
+        assert self.sums is not None
+        totals = rebuilt_totals((x, y), window, [self.epsilon(0), self.epsilon(1)], self.sums)
+        return self.from_sums(totals, window)
 
     def updater(self, x: Array, y: Array, window: int) -> Updater | None:
         if self._slides:
@@ -200,8 +215,7 @@ class InnerProductMeasure(KernelMeasure):
         each = -(-count // lanes)
         rows = np.arange(each + window - 1)[:, None] + each * np.arange(lanes)
         a, b = (values[:, 0].take(rows, axis=0, mode="clip") for values in (x, y))
-        scores = self._sliding(a[0], b[0], window).scores(a, b)[window - 1 :]
-        return scores.T.reshape(-1, 1)[:count].astype(x.dtype)
+        return self._slide_lanes(a, b, window).T.reshape(-1, 1)[:count]
 
     def _scan_cells(
         self, x: Array, y: Array, window: int, starts: Array, shifts: int, moving: Side

@@ -1,4 +1,4 @@
-"""Track one cell under a bandwidth that moves with the window.
+"""Slide and track under a bandwidth that moves with the window.
 
 Its kernels must be made anew for each frame, but its distances need not. For a single cell one
 compiled call also costs far less than the several NumPy calls of a batch.
@@ -11,15 +11,37 @@ from collections.abc import Callable
 
 import numpy as np
 
-from corrkit.compilation import jit
+from corrkit.compilation import aligned, jit
 from corrkit.interfaces.component import Array
-from corrkit.kernels.matrices import WindowRule
+from corrkit.kernels import loops
+from corrkit.kernels.matrices import WindowRule, sharpness_of
 from corrkit.kernels.sliding import Sums
 
 SHORT_WINDOW = 100
 """Frames, beyond which the batch form is as quick."""
 
 _FIXED, _MAXMIN, _MEDIAN = range(3)
+
+
+def rebuilt_totals(
+    sides: tuple[Array, Array],
+    window: int,
+    epsilons: list[tuple[Array | WindowRule | None, float]],
+    sums: Sums,
+) -> Array:
+    """Totals (kinds, windows, cells) of frames (time, cells, feature), under all but 'median'."""
+    frames, rules = [], []
+    for values, (given, scale) in zip(sides, epsilons, strict=True):
+        lanes = values.transpose(0, 2, 1)
+        rule = sharpness_of(scale * given, lanes.dtype) if isinstance(given, np.ndarray) else scale
+        frames.append(aligned(lanes.shape, lanes.dtype, lanes))
+        rules.append(aligned(lanes.shape[2:], lanes.dtype, rule))
+    # The loop wants a side with a single cell first.
+    a, b = (1, 0) if len(rules[0]) > len(rules[1]) else (0, 1)
+    maxmin = isinstance(epsilons[a][0], str), isinstance(epsilons[b][0], str)
+    totals = np.zeros((len(frames[0]) - window + 1, len(sums.value), len(rules[b])))
+    loops.rebuilt_totals(frames[a], frames[b], (rules[a], rules[b]), maxmin, window, totals)
+    return totals.swapaxes(0, 1)[list(sums.value) if a else slice(None)]
 
 
 @jit
