@@ -139,6 +139,19 @@ def _means(members: Sequence[Member], columns: Sequence[Column]) -> dict[str, An
     return means
 
 
+def _with_given(recipe: Recipe) -> Recipe:
+    """The recipe with the stream ``given`` taken out of both sides, unless it says otherwise."""
+    if "given" in recipe.streams_read:
+        return recipe
+    if why := recipe.head.ignores(recipe).get("streams"):
+        raise UsageError(f"given has no effect, as {recipe.head.name} {why}; leave it out")
+    sides = {
+        side: chain.model_copy(update={"given": (*(chain.given or ()), "given")})
+        for side, chain in (("x", recipe.x), ("y", recipe.y))
+    }
+    return recipe.model_copy(update=sides)
+
+
 class Study(Batch):
     """The work of one study. `name` tells its group's folder from that of another study."""
 
@@ -147,9 +160,8 @@ class Study(Batch):
     ) -> None:
         if null not in (None, *get_args(Null)):
             raise UsageError(f"unknown null {null!r}; {suggest(str(null), get_args(Null))}")
-        for recipe in recipes if "given" in rows[0].sources else ():
-            if why := recipe.head.ignores(recipe).get("streams"):
-                raise UsageError(f"given has no effect, as {recipe.head.name} {why}; leave it out")
+        if "given" in rows[0].sources:
+            recipes = [*map(_with_given, recipes)]
         recordings = [row.recording for row in rows]
         super().__init__(recipes, recordings, *more)
         self._rows, self._name, self._null = dict(zip(recordings, rows, strict=True)), name, null

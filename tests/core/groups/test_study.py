@@ -101,6 +101,8 @@ def test_a_shared_stimulus_is_no_coupling(plain, rng):
     assert result.shift_p_value <= 0.01
     assert not result.found
     assert "such as a stimulus" in repr(result)
+    rows = [row | {"given": table(z=stimulus)} for row in rows[:3]]
+    assert corrkit.study(rows, recipe=plain, settings=QUICK, workers=1).shift_p_value > 0.05
 
 
 def test_copies_of_one_x_are_tested_by_shifts_and_conditions_are_contrasted(plain, rng):
