@@ -40,6 +40,12 @@ def _places(axis: Axis, labels: xr.DataArray) -> Any:
     return np.arange(len(index))
 
 
+def _edges(centres: Any) -> Any:
+    """Halfway between the cells. A lone one gets a width too."""
+    steps = np.diff(centres) if len(centres) > 1 else np.ones(1)
+    return np.r_[centres - np.r_[steps[0], np.diff(centres)] / 2, centres[-1] + steps[-1] / 2]
+
+
 def draw_cells(axes: Axes, values: xr.DataArray, marked: xr.DataArray | None = None) -> None:
     """Draw values along one or two cell dims, at their coordinates.
 
@@ -67,14 +73,14 @@ def draw_cells(axes: Axes, values: xr.DataArray, marked: xr.DataArray | None = N
     top = float(abs(values).fillna(0).max()) or 1.0
     signed = bool(values.min() < -0.1 * top)
     scale: dict[str, Any] = {"cmap": "RdBu_r" if signed else "Blues", "vmin": -top * signed}
-    mesh = axes.pcolormesh(across, down, values, shading="nearest", vmax=top, **scale)
+    mesh = axes.pcolormesh(_edges(across), _edges(down), values, vmax=top, **scale)
     axes.figure.colorbar(mesh, ax=axes, label=str(values.name))
     axes.set_facecolor("0.85")
     if values.size <= _MOST_DOTS or chosen.sum() < _MOST_DOTS / 10:
         rows, columns = np.nonzero(chosen)
         size = 6 if values.size <= _MOST_DOTS / 4 else 2.5
         axes.plot(across[columns], down[rows], "k.", markersize=size, mec="white", mew=size / 12)
-    elif not chosen.all():
+    elif min(values.shape) > 1 and not chosen.all():
         axes.contour(across, down, chosen, [0.5], colors="black", linewidths=0.5)
     if not str(values.dims[0]).lower().startswith(("lat", "north")):
         axes.invert_yaxis()

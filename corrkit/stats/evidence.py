@@ -18,7 +18,7 @@ from corrkit.stats.search import Search
 from corrkit.streams.arrays import clock_of
 from corrkit.streams.readers import reader_of
 from corrkit.streams.steps import transformed
-from corrkit.timebase.durations import Length, frames
+from corrkit.timebase.durations import Length, format_duration, frames
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -104,10 +104,11 @@ class Evidence:
     def __repr__(self) -> str:
         verdict = f"{'found' if self.found else 'not found'}, p = {self.p_value}"
         cells = f"{int(self.significant.sum())} of {self.significant.size} cells significant"
-        lag = f"best lag {self.lag:.3g} {self.unit}"
+        written = format_duration if self.unit == "s" else "{:.4g} frames".format
+        lag = f"best lag {written(self.lag)}"
         if self.found:
-            lag = f"best lag {self.lag:.4g} ± {self.lag_error:.2g} {self.unit}"
-            lag += "" if self.rival is None else f", or else {self.rival:.4g}"
+            lag += f" ± {written(float(f'{self.lag_error:.2g}'))}"
+            lag += "" if self.rival is None else f", or else {written(self.rival)}"
             lag += f"; sign {self.sign:+}" if self.sign else ""
         remark = f". {self.remark}" if self.remark else ""
         return f"<Evidence: {self.untestable or verdict}; {lag}; {cells}{remark}>"
