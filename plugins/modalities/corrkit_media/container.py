@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 import av
 
-from corrkit import InputError, is_url, open_source
+from corrkit import InputError, is_url, open_source, suffix_of
 from corrkit_media.timeline import Index, Timeline, recounted
 
 ANY_TAGS: dict[str, Any] = (
@@ -23,6 +23,8 @@ MP4_BOXES = b"ftyp", b"moov", b"mdat", b"wide"
 _TAIL = 10.0  # seconds before the declared end at which the search for the last packet begins
 _BACK_OFF = 0.0, 2.0, 10.0, 60.0  # seconds; in MPEG-TS a seek may land after its target
 _WITHOUT_TIMESTAMPS = {"aac", "ac3", "aiff", "dts", "eac3", "w64", "wav"}
+# A WAV file's packets are otherwise a few hundred samples, and each costs a Python call.
+_LARGE_PACKETS = {"max_size": "65536", "max_probe_packets": "1"}
 _NO_BYTE_SEEKING = {"matroska,webm", "ogg"}
 
 
@@ -47,6 +49,7 @@ def opened(source: str) -> Iterator[Any]:
         else:
             file = str(Path(source).absolute())
         options = {"protocol_whitelist": "none" if is_url(source) else "file"}
+        options |= _LARGE_PACKETS if suffix_of(source) == ".wav" else {}
         yield stack.enter_context(open_container(file, options, lambda: _why_unreadable(source)))
 
 
