@@ -11,7 +11,7 @@ from corrkit.interfaces.component import Array
 from corrkit.stats.pooling import pooled
 
 _TAIL_PEAKS = 8, 256  # the fewest and the most that a tail is fitted to
-_TAIL_POWER = 1.5  # of a score: between an exponential tail's 1 and a Gaussian one's 2
+TAIL_POWER = 1.5  # of a score: between an exponential tail's 1 and a Gaussian one's 2
 _SMALLEST = 1e-12
 
 
@@ -130,7 +130,7 @@ def outstanding_peaks(curve: Array, apart: int = 1) -> tuple[Array, Array]:
     tops = np.flatnonzero(curve == maximum_filter1d(curve, 2 * apart + 1))
     tops = tops[np.diff(tops, prepend=-apart - 1) > apart]  # a level stretch is one peak
     tops = tops[np.argsort(-curve[tops], kind="stable")]
-    heights = (curve[tops] - np.median(curve)).clip(0) ** _TAIL_POWER
+    heights = (curve[tops] - np.median(curve)).clip(0) ** TAIL_POWER
     count = min(_TAIL_PEAKS[1], int(np.count_nonzero(heights)) // 2)
     if count < _TAIL_PEAKS[0]:
         return tops[:1], np.ones(1)

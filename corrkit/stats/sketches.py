@@ -12,21 +12,17 @@ from corrkit.execution import scheduling
 from corrkit.execution.scheduling import Call
 from corrkit.interfaces.component import Array
 from corrkit.stats.blur import blur
+from corrkit.stats.lagged_hsic import BUSY, hsic_by_lag
 from corrkit.stats.series import Series
 from corrkit.streams.arrays import reader_for
 from corrkit.streams.blocks import joined
 
-Relation = Literal["alike", "linear", "kernel"]
+Relation = Literal["alike", "linear", "kernel", "signed kernel"]
 
 _LIMIT = 3.0  # standard deviations
 _WHITENING = 0.9  # of each column's correlation with its last frame is taken out
 _QUIET = 0.02  # of the greatest variance by chance: lags with less are not scaled up to it
 _SLOW = 4.0  # frames: the standard deviation of the average that is taken from a length
-_REACH = 128  # frames: the furthest apart that a kernel compares
-_NEAR = 3  # frames: neighbours this near are alike anyway, and stay out of a kernel's means
-_BUSY = 0.9  # the quantile of cells that sets a kernel's bandwidth, and the floor of their spreads
-_FLOOR = 0.2  # of the busy cells' variance, so that noise in still cells stays small
-_VALUES = 1 << 22  # of kernels, transformed at once
 _BLOCK = 1 << 16  # lags that are scored at once, unless the stream is longer
 
 
@@ -38,10 +34,11 @@ class Sketch:
     ----------
     columns : ndarray
         ``(cells, columns, time)``, centred, and 0 where the stream is missing.
-    relation : {"alike", "linear", "kernel"}
+    relation : {"alike", "linear", "kernel", "signed kernel"}
         What it is searched for. With ``"alike"``, each feature rises with its namesake in the
-        other stream. ``"linear"`` is any cross-covariance, and ``"kernel"`` is HSIC with Gaussian
-        kernels over frames up to 128 apart; both count in the best pair of cells.
+        other stream. ``"linear"`` is any cross-covariance in the best pair of cells. ``"kernel"``
+        is HSIC with Gaussian kernels over frames up to 64 apart, in the best pair or in pairs
+        that take turns. ``"signed kernel"`` adds that the two first features rise together.
     """
 
     columns: Array
@@ -62,7 +59,7 @@ class Sketch:
         ----------
         stream : DataArray
             ``(time, *cells, feature)``, perhaps lazy.
-        relation : {"alike", "linear", "kernel"}
+        relation : {"alike", "linear", "kernel", "signed kernel"}
         components : int
             Keep so many principal components of each cell. ``"alike"`` keeps its features.
         cells : int
@@ -101,13 +98,14 @@ class Sketch:
         Returns
         -------
         ndarray
-            The size of the cross-covariance, over its size by chance at that lag.
+            The strength of the relation, on a scale on which chance has about a Gaussian tail.
         """
-        step = max(_BLOCK, 2 * min(len(self), len(other)))
+        step = max(
+            _BLOCK // 4 if "kernel" in self.relation else _BLOCK, 2 * min(len(self), len(other))
+        )
         edges = np.linspace(lags[0], lags[-1], 2 + np.ptp(lags) // step)[1:-1]
         blocks = np.split(lags, np.searchsorted(lags, edges))
-        parts = (_Products(self, other, block) for block in blocks if len(block))
-        return np.concatenate([getattr(part, self.relation)() for part in parts])
+        return np.concatenate([_Products(self, other, b).scores() for b in blocks if len(b)])
 
 
 class _Products:
@@ -124,7 +122,13 @@ class _Products:
         size = max(len(x) + lags[-1], len(y) - lags[0], len(x), len(y), 1)
         self._size = fft.next_fast_len(int(size), real=True)
         self._lags, self._places = lags, lags % self._size
-        self._columns = x.columns, y.columns
+        self._columns, self._relation = (x.columns, y.columns), x.relation
+
+    def scores(self) -> Array:
+        """As `Sketch.scores`."""
+        if "kernel" in self._relation:
+            return hsic_by_lag(*self._columns, self._lags, self._relation != "kernel")
+        return self._alike() if self._relation == "alike" else self._linear()
 
     def _spectra(self, columns: Array) -> Array:
         from scipy import fft
@@ -140,7 +144,7 @@ class _Products:
         chance = self._at_lags(energies).clip(0)
         return np.asarray(chance + _QUIET * whole / self._longer + 1e-30)
 
-    def alike(self) -> Array:
+    def _alike(self) -> Array:
         """The sum over namesakes, in standard deviations of independent terms."""
         x, y = (each.reshape(each.shape[0] * each.shape[1], -1) for each in self._columns)
         cross = sum(self._spectra(a).conj() * self._spectra(b) for a, b in zip(x, y, strict=True))
@@ -148,7 +152,7 @@ class _Products:
         chance = self._chance(a.conj() * b, self._whole[0].sum() * self._whole[1].sum())
         return np.asarray(self._at_lags(np.asarray(cross)) / np.sqrt(chance / len(x)))
 
-    def linear(self) -> Array:
+    def _linear(self) -> Array:
         """The norm of the cross-covariance in the best pair of cells, over its median."""
         x, y = self._columns
         best = np.zeros(len(self._places))
@@ -161,90 +165,6 @@ class _Products:
                 usual = np.median(power[:: 1 + len(power) // 4096])
                 best = np.maximum(best, power / (usual or np.inf))
         return np.sqrt(best)
-
-    def kernel(self) -> Array:
-        """HSIC in the best pair of cells, which is the sum of two kernels' lagged products."""
-        (x, y), lags = self._columns, self._lags
-        if x.shape[-1] > y.shape[-1]:
-            x, y, lags = y, x, -lags
-        if x.shape[-1] <= 2 * _NEAR:
-            return np.ones(len(lags))
-        tiles, x_is_many = _Tiles(x.shape[-1], lags), len(x) >= len(y)
-        many, few = (x, y) if x_is_many else (y, x)
-        reach, sums = min(_REACH, x.shape[-1] - 1), []
-        group = max(1, _VALUES // (reach * max(many.shape[-1], tiles.size)))
-        energies = [np.zeros(many.shape[-1]), np.zeros(few.shape[-1])]
-        for cell in few:
-            own = _centred_kernels(cell[None], reach)
-            energies[1] += np.einsum("cdt,cdt->t", own, own)
-            b = tiles.spectra(own, whole=not x_is_many)
-            for first in range(0, len(many), group):
-                kernels = _centred_kernels(many[first : first + group], reach)
-                energies[0] += np.einsum("cdt,cdt->t", kernels, kernels)
-                a = tiles.spectra(kernels, whole=x_is_many)
-                sums.append(tiles.at_lags(a @ b.transpose(0, 2, 1), len(kernels)))
-        a, b = map(self._spectra, energies[:: 1 if many is self._columns[0] else -1])
-        chance = self._chance(a.conj() * b, energies[0].sum() * energies[1].sum())
-        z = np.concatenate(sums)
-        z /= np.sqrt(chance).astype(np.float32)
-        z -= z.mean(axis=1, keepdims=True)
-        variances = np.einsum("cl,cl->c", z, z)[:, None] / len(lags)
-        z /= np.sqrt(variances + _FLOOR * np.quantile(variances, _BUSY) + 1e-30)
-        return np.asarray(np.sqrt(z.max(axis=0).clip(-1) + 1), float)  # its tail is exponential
-
-
-class _Tiles:
-    """Overlap-save: a short series is transformed whole, and a long one in overlapping tiles."""
-
-    def __init__(self, short: int, lags: Array) -> None:
-        from scipy import fft
-
-        self._first, self._places = int(lags.min()), lags - lags.min()
-        span = int(np.ptp(lags)) + 1
-        self.size = fft.next_fast_len(short + min(span, max(short, 512)), real=True)
-        self._hop = self.size - short
-        self._count = -(-span // self._hop)
-
-    def spectra(self, series: Array, whole: bool) -> Array:
-        """From (cells, columns, time) to (frequencies, cells and tiles, columns)."""
-        from scipy import fft
-
-        if whole:
-            return np.ascontiguousarray(fft.rfft(series, self.size).conj().transpose(2, 0, 1))
-        end = self._first + (self._count - 1) * self._hop + self.size
-        room = max(0, -self._first), max(0, end - series.shape[-1])
-        padded = np.pad(series, ((0, 0), (0, 0), room))[..., max(0, self._first) :]
-        tiles = np.lib.stride_tricks.sliding_window_view(padded, self.size, axis=2)
-        spectra = fft.rfft(tiles[:, :, :: self._hop][:, :, : self._count]).transpose(3, 0, 2, 1)
-        return np.asarray(spectra.reshape(len(spectra), -1, series.shape[1]))
-
-    def at_lags(self, cross: Array, cells: int) -> Array:
-        """From the products (frequencies, cells and tiles) to their sums (cells, lags)."""
-        from scipy import fft
-
-        sums = fft.irfft(cross.reshape(len(cross), -1).T, self.size)[:, : self._hop]
-        return np.asarray(sums.reshape(cells, -1)[:, self._places])
-
-
-def _centred_kernels(columns: Array, reach: int) -> Array:
-    """(cells, reach, time): each frame's kernel with each later one, less what is usual there."""
-    cells, _, count = columns.shape
-    kernels, lengths = np.zeros((cells, reach, count), np.float32), (columns**2).sum(axis=1)
-    totals, counts = np.zeros((cells, count), np.float32), np.zeros(count, np.float32)
-    for apart in range(1, reach + 1):
-        products = np.einsum("cft,cft->ct", columns[..., apart:], columns[..., :-apart])
-        kernel = np.exp(2 * products - lengths[:, apart:] - lengths[:, :-apart])
-        kernels[:, apart - 1, :-apart] = kernel
-        for ends in (np.s_[:-apart], np.s_[apart:]) if apart > _NEAR else ():
-            totals[:, ends] += kernel
-            counts[ends] += 1
-    means = totals / counts.clip(1)
-    offsets = means - blur(means.T, [reach / 2], average=True).T / 2
-    for apart in range(1, reach + 1):
-        kernel = kernels[:, apart - 1, :-apart]
-        kernel -= offsets[:, apart:] + offsets[:, :-apart]
-        kernel -= kernel.mean(axis=1, keepdims=True)
-    return kernels
 
 
 def sketch_of(
@@ -266,16 +186,7 @@ def sketch_of(
     cells = np.sort(cells) if relation == "alike" else cells
     busy = sample[:, cells].transpose(1, 0, 2)
     covariances = busy.transpose(0, 2, 1) @ busy / count.max()
-    if relation == "alike":
-        powers = np.einsum("cff->cf", covariances)
-        axes = np.broadcast_to(np.eye(powers.shape[1]), covariances.shape)
-    else:
-        powers, axes = np.linalg.eigh(covariances)
-        powers, axes = powers[:, -components:].clip(0), axes[..., -components:]
-    spread = (powers * powers.max(axis=1, keepdims=True)) ** 0.25  # half way to equal variances
-    if relation == "kernel":  # the bandwidth: twice the mean squared distance in a busy cell
-        spread = np.full_like(powers, np.sqrt(4 * np.quantile(powers.sum(axis=1), _BUSY)))
-    axes = axes / np.where(spread > 0, spread, np.inf)[:, None]
+    axes = _axes(covariances, components, relation)
     how = cells, centre, axes, relation == "linear"
     calls = [Call(_projected, reader.call(rows), *how) for rows in reader.blocks]
     columns = joined(list(scheduling.gather(calls, "listing lags")))
@@ -288,6 +199,25 @@ def sketch_of(
         columns[1:] -= whitening * memory * columns[:-1]
         columns[~(side.usable & np.r_[False, side.usable[:-1]])] = 0
     return Sketch(np.ascontiguousarray(columns.transpose(1, 2, 0)), relation)
+
+
+def _axes(covariances: Array, components: int, relation: Relation) -> Array:
+    """(cells, features, columns): what a sketch keeps of each cell, scaled to suit its relation."""
+    if relation == "signed kernel":
+        axes = np.pad(_axes(covariances[:, 1:, 1:], components, "kernel"), ((0, 0), (1, 0), (1, 0)))
+        axes[:, 0, 0] = 1 / np.sqrt(4 * np.quantile(covariances[:, 0, 0], BUSY) or np.inf)
+        return axes
+    if relation == "alike":
+        powers = np.einsum("cff->cf", covariances)
+        axes = np.broadcast_to(np.eye(powers.shape[1]), covariances.shape)
+    else:
+        powers, axes = np.linalg.eigh(covariances)
+        powers, axes = powers[:, -components:].clip(0), axes[..., -components:]
+    if relation == "kernel":  # the bandwidth: twice the mean squared distance in a busy cell
+        spread = np.full_like(powers, np.sqrt(4 * np.quantile(powers.sum(axis=1), BUSY)))
+    else:
+        spread = (powers * powers.max(axis=1, keepdims=True)) ** 0.25  # half way to equal variances
+    return np.asarray(axes / np.where(spread > 0, spread, np.inf)[:, None])
 
 
 def _projected(block: Array, cells: Array, centre: Array, axes: Array, length: bool) -> Array:

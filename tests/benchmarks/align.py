@@ -198,9 +198,14 @@ def unrelated(data, folder, peers):
     videos = clips(data, "wild/*.mp4")[::4]
     sounds = clips(data, "talkers/*", "objects/*", "scenes/*.mp4")
     sensors = [timed(values, rate) for values, rate in walk(data)][:1]
-    sensors += [data / "motion/drone.gyro.csv", data / "sensors/daisy_foetal_ecg.dat"]
+    sensors += [
+        data / "motion/drone.gyro.csv",
+        timed(np.loadtxt(data / "sensors/daisy_foetal_ecg.dat")[:, 1:], 250),
+    ]
     sensors += [timed(pd.read_csv(data / "sensors/emg_force_01.csv").to_numpy(float)[:30_000], 243)]
-    sensors += [data / "sensors/bidmc_bidmc_01_Signals.csv"]
+    sensors += [
+        timed(pd.read_csv(data / "sensors/bidmc_bidmc_01_Signals.csv").to_numpy(float)[:, 1:5], 125)
+    ]
     sensors += [timed(ndimage.gaussian_filter1d(rng.standard_t(2, (4000, 3)), 3, 0), 50)]
     lists = [
         np.cumsum(rng.uniform(0.3, 3, 2 * count)).reshape(-1, 2) for count in (10, 30, 90, 270)

@@ -57,6 +57,15 @@ def align(
         str | None, _reading("LIST", "REFERENCE's columns, with commas between.")
     ] = None,
     y_columns: Annotated[str | None, _reading("LIST", "The same for the others.")] = None,
+    time: Annotated[str | None, _reading("COLUMN", "The column of times, or none.")] = None,
+    x_time: Annotated[str | None, _reading("COLUMN", "The same for REFERENCE alone.")] = None,
+    y_time: Annotated[str | None, _reading("COLUMN", "The same for the others alone.")] = None,
+    time_unit: Annotated[
+        str | None, _reading("UNIT", "Of times whose heading names none, such as ms.")
+    ] = None,
+    timezone: Annotated[str | None, _reading("ZONE", "Of dates that name none.")] = None,
+    date_order: Annotated[str | None, _reading("ORDER", "dmy or mdy, for 01/02/2024.")] = None,
+    decimal: Annotated[str | None, _reading("MARK", "A point or a comma.")] = None,
     encoding: Annotated[
         str | None, _reading("NAME", "Text encoding, such as latin-1. Default: UTF-8.")
     ] = None,
@@ -68,8 +77,14 @@ def align(
     files = [file for file in files if file in others or not _same(file, reference)]
     head: dict[str, Any] = {"reference": reference, "others": files, "pairings": pairing}
     head["write"] = write or None
-    for side, own_rate, columns in (("x", x_rate, x_columns), ("y", y_rate, y_columns)):
-        reading = {"rate": own_rate or rate, "columns": _names(columns), "encoding": encoding}
+    both = {"time_unit": time_unit, "timezone": timezone, "date_order": date_order}
+    both |= {"decimal": decimal, "encoding": encoding}
+    for side, own_rate, own_time, columns in (
+        ("x", x_rate, x_time, x_columns),
+        ("y", y_rate, y_time, y_columns),
+    ):
+        own = {"rate": own_rate or rate, "time": own_time or time, "columns": _names(columns)}
+        reading = {**both, **own}
         head |= {f"{side}.{key}": value for key, value in reading.items()}
     return files, {f"head.{key}": value for key, value in head.items()}
 
@@ -84,6 +99,7 @@ def register_components() -> list[Entry]:
         Entry("head", "align", "corrkit_align.head:Align"),
         Entry("head", "pairing", "corrkit_align.pairings:Pairing"),
         Entry("extractor", "camera", "corrkit_align.steps:Camera"),
+        Entry("extractor", "contrast", "corrkit_align.steps:Contrast"),
         Entry("extractor", "magnitude", "corrkit_align.steps:Magnitude"),
         Entry("extractor", "speech", "corrkit_align.steps:Speech"),
         *recipes_beside(__file__),

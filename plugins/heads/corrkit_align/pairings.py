@@ -17,7 +17,7 @@ from corrkit_align.waveforms import chance_of, refined
 
 _PREFIX = "align-"
 _VALUES = 1 << 25  # in a sketch; a longer recording keeps fewer cells
-_CELL_PAIRS = 256  # of which a picture against a picture gets the square root on each side
+_CELL_PAIRS = 160  # of which a picture against a picture gets the square root on each side
 
 
 class Pairing(Head):
@@ -30,7 +30,7 @@ class Pairing(Head):
     )
     y: str = Field(default="sensor", description="The same for the recipe's other side.")
     rank: int = Field(default=50, description="Lower ranks are tried first.")
-    relation: Literal["alike", "linear", "kernel"] = Field(
+    relation: Literal["alike", "linear", "kernel", "signed kernel"] = Field(
         default="linear", description="What is searched for; see `Sketch`."
     )
     components: int = Field(default=6, ge=1, description="Of each cell, unless they are alike.")

@@ -7,7 +7,7 @@ import xarray as xr
 from pydantic import Field
 
 import corrkit
-from corrkit import Clock, FeatureExtractor, StreamStep, blur, blur_reach, frames
+from corrkit import Clock, FeatureExtractor, InputError, StreamStep, blur, blur_reach, frames
 
 _SYLLABLE = "0.1s"
 _SLOWEST = 1.0  # pixels a second: less is noise
@@ -46,6 +46,25 @@ class Camera(FeatureExtractor):
         size, activity = abs(places).mean(), np.log(abs(rest).mean(axis=1) / clock.step + _SLOWEST)
         values = np.column_stack([right, down, roll * size, zoom * size, activity])
         return xr.DataArray(values, dims=("time", "feature"))
+
+
+class Contrast(StreamStep):
+    """Put one more feature first: the mean of some features, less that of others."""
+
+    name = "contrast"
+
+    plus: tuple[int, ...] = Field(default=(0,), min_length=1, description="Their places, from 0.")
+    minus: tuple[int, ...] = Field(default=(), description="The same for those taken away.")
+
+    def transform(self, block: xr.DataArray, step: float) -> xr.DataArray:
+        values = block.to_numpy()
+        if (most := max(self.plus + self.minus)) >= values.shape[-1]:
+            raise InputError(f"contrast takes the feature {most}, but there are {values.shape[-1]}")
+        weights = np.zeros((values.shape[-1], 1), np.result_type(values.dtype, np.float32))
+        weights[[*self.plus]] += 1 / len(self.plus)
+        weights[[*self.minus]] -= 1 / max(1, len(self.minus))
+        coords = {name: c for name, c in block.coords.items() if "feature" not in c.dims}
+        return xr.DataArray(np.concatenate([values @ weights, values], axis=-1), coords, block.dims)
 
 
 class Magnitude(StreamStep):

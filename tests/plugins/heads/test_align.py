@@ -16,6 +16,7 @@ from scipy.io import wavfile
 import corrkit
 from corrkit_align import place
 from corrkit_align.clocks import Segment, TimeMap
+from corrkit_demo.scene import Scene
 
 RATE = 8000
 
@@ -216,9 +217,10 @@ def test_a_video_gets_the_recorders_sound(scene, video, cli, tmp_path):
         assert np.corrcoef(sound, voice[: len(sound), 0])[0, 1] > 0.95
 
 
-def test_lips_are_placed_by_a_voice(scene, video):
-    voice = scene.sound()[:, 0]
-    others = [type(scene)(20, seed=seed).sound()[:, 0] for seed in (1, 2)]
+def test_lips_are_placed_by_a_voice(tmp_path):
+    scene = Scene(seconds=18, width=240, height=136)
+    video, voice = scene.save(tmp_path / "talk.mp4"), scene.sound()[:, 0]
+    others = [Scene(20, seed=seed).sound()[:, 0] for seed in (1, 2)]
     step = float(voice.time[1])
     whole = np.r_[others[0], voice, others[1]]
     sounds = [xr.DataArray(v, {"time": np.arange(len(v)) * step}) for v in (whole, others[0].data)]
