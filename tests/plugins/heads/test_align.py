@@ -217,9 +217,14 @@ def test_a_video_gets_the_recorders_sound(scene, video, cli, tmp_path):
         assert np.corrcoef(sound, voice[: len(sound), 0])[0, 1] > 0.95
 
 
-def test_lips_are_placed_by_a_voice(tmp_path):
+@pytest.fixture(scope="module")
+def talk(tmp_path_factory):
     scene = Scene(seconds=18, width=240, height=136)
-    video, voice = scene.save(tmp_path / "talk.mp4"), scene.sound()[:, 0]
+    return scene.save(tmp_path_factory.mktemp("talk") / "talk.mp4"), scene.sound()[:, 0]
+
+
+def test_lips_are_placed_by_a_voice(talk):
+    video, voice = talk
     others = [Scene(20, seed=seed).sound()[:, 0] for seed in (1, 2)]
     step = float(voice.time[1])
     whole = np.r_[others[0], voice, others[1]]
@@ -228,6 +233,45 @@ def test_lips_are_placed_by_a_voice(tmp_path):
     assert own.reliable
     assert own.start_s == pytest.approx(-20, abs=0.06)
     assert not foreign.reliable
+
+
+@pytest.mark.parametrize("pairing", ["align-parts", "align-sound-sensor"])
+def test_a_sensor_is_placed_by_what_it_is_fixed_to(talk, pairing):
+    video, voice = talk
+    step = round(0.02 / float(voice.time[1]))
+    jaw = ndimage.gaussian_filter1d(voice.to_numpy() ** 2, step)[::step, None] ** 0.5
+    (found,) = place(video, table(jaw[100:]), pairings=[pairing])
+    assert found.reliable
+    assert found.start_s == pytest.approx(2, abs=0.06)
+
+
+@pytest.mark.parametrize("pairing", ["align-views", "align-cameras"])
+def test_two_pictures_are_placed(talk, pairing, tmp_path):
+    frames = corrkit.modality("video").open(str(talk[0])).read(3, 16)[:, :, ::-1]
+    mirrored = frames.assign_coords(time=frames.time - frames.time[0])
+    corrkit.modality("video").save(other := tmp_path / "other.mp4", [mirrored])
+    (found,) = place(talk[0], other, pairings=[pairing])
+    assert found.reliable
+    assert found.start_s == pytest.approx(3, abs=0.04)
+
+
+@pytest.mark.parametrize("kind", ["events", "sensor", "sound"])
+def test_events_are_placed_by_what_follows_them(rng, tmp_path, kind):
+    onsets = np.cumsum(rng.uniform(0.4, 1.6, 100))
+    for name, times in ("all", onsets), ("some", onsets[30:] - 21.5):
+        pd.DataFrame({"onset": times, "duration": 0.2}).to_csv(
+            tmp_path / f"{name}.csv", index=False
+        )
+    times = np.arange(round(onsets[-1] + 1) * RATE) / RATE
+    during = np.searchsorted(np.ravel([onsets, onsets + 0.2], "F"), times) % 2
+    reference = {
+        "events": tmp_path / "all.csv",
+        "sensor": table((during[::160] + rng.normal(0, 0.3, len(times) // 160))[:, None]),
+        "sound": heard(during * rng.normal(size=len(times))),
+    }
+    (found,) = place(reference[kind], tmp_path / "some.csv")
+    assert found.reliable
+    assert found.start_s == pytest.approx(21.5, abs=0.06)
 
 
 def test_a_camera_is_placed_by_its_gyroscope(rng, tmp_path):
