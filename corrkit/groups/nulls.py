@@ -20,6 +20,7 @@ from corrkit.stats.pooling import spread_with_floor
 from corrkit.stats.search import Search
 
 _TIE = 1e-4
+_COMMON_SHIFTS = 64
 
 
 @dataclass(frozen=True)
@@ -59,23 +60,40 @@ def _centred(table: Array) -> Array:
     return np.asarray(np.nan_to_num(table - table.mean(axis=1, keepdims=True)))
 
 
+def _shifted(table: Array, turns: Array, count: int, own_lag: bool) -> Array:
+    """`_largest` with each row turned by a share of the shifts; perhaps each at its best lag."""
+    if own_lag:
+        table, count = maximum_filter1d(table, count, 1, mode="wrap", origin=-(count // 2)), 1
+    return _largest(table, (turns * table.shape[1] + 1e-6).astype(int), count)
+
+
+def _shift_heights(table: Array, lags: slice, turns: Array, own_lag: bool) -> Array:
+    """A statistic of table (rows, shifts, cells) as it is, and then in each draw."""
+    count, far = lags.stop - lags.start, np.delete(table, lags, axis=1)
+    unturned = np.full(len(table), lags.start / table.shape[1])
+    heights = _shifted(table, np.vstack([unturned, turns]), count, own_lag)
+    # Rows that share a signal share its accidents too, and shifts of their own hide that. Their
+    # sum then spreads wider, with the longer tail of a single row.
+    widen = surrogates.inflation(far.sum(axis=0), far)
+    if widen > 1:
+        null = _shifted(far, turns, count, own_lag)
+        alike = np.repeat(np.linspace(0, 1, _COMMON_SHIFTS, endpoint=False)[:, None], len(far), 1)
+        centre = max(null.mean(), _shifted(far, alike, count, own_lag).mean())
+        widened = centre + (null - null.mean()) * widen * (2 - widen**-2)
+        ranks = 1 + np.argsort(heights[1:])
+        heights[ranks] = np.maximum(heights[ranks], np.sort(widened))
+    return heights
+
+
 def against_shifts(trial: Trial, search: Search) -> Excess:
     """Shift each row's Y against its X by a random amount of its own."""
-    (rows, shifts), lags, count = trial.best.shape, trial.lags, 2 * trial.scale.reach + 1
-    turns = np.random.default_rng(search.seed).random((search.surrogates, rows))
-    offsets = np.vstack([np.full(rows, lags.start), (turns * shifts).astype(int)])
+    lags = trial.lags
+    turns = np.random.default_rng(search.seed).random((search.surrogates, len(trial.best)))
     z, best = _centred(trial.scores) / _spread(trial.scores, trial), _centred(trial.best[..., None])
-    own_lag = maximum_filter1d(best, count, axis=1, mode="wrap", origin=-(count // 2))
-    heights = []
-    for table, length, alike in (
-        (_both_signs(z, trial), count, z),
-        (best, count, best),
-        (_centred(own_lag), 1, best),
-    ):
-        # Rows that share a signal share its accidents too, and shifts of their own would hide that.
-        far = np.delete(alike, lags, axis=1)
-        widen = surrogates.inflation(far.sum(axis=0), far)
-        heights.append(_largest(table, offsets, length) * np.r_[1, [widen] * len(turns)])
+    heights = [
+        _shift_heights(table, lags, turns, own_lag)
+        for table, own_lag in ((_both_signs(z, trial), False), (best, False), (best, True))
+    ]
     effect = trial.scores[:, lags] - trial.far.mean(axis=1, keepdims=True)
     return Excess(trial, effect, z[:, lags], z[:, lags].sum(axis=0), np.array(heights))
 

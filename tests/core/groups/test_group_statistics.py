@@ -42,6 +42,18 @@ def test_p_values_are_uniform_without_a_relation(recipe, rng, null):
     assert 0.4 < p_values.mean() < 0.7
 
 
+def test_rows_that_share_their_accidents_do_not_beat_shifts(recipe, rng):
+    fired = 0
+    for _ in range(200):
+        pairs = (noise(rng) + noise(rng, rows=1)) ** 2
+        test = nulls.GroupTest([nulls.against_shifts(trial_of(recipe, pairs), SEARCH)])
+        fired += test.p_value <= 0.05
+    assert fired <= stats.binom.ppf(0.99, 200, 0.05)
+    alike = (0.1 * noise(rng) + noise(rng, rows=1)) ** 2
+    alike[:, :, SCALE.half] += 100
+    assert nulls.GroupTest([nulls.against_shifts(trial_of(recipe, alike), SEARCH)]).p_value <= 0.01
+
+
 def test_the_pseudo_pairs_are_the_permutations_of_the_rows(recipe, rng):
     pairs = noise(rng, rows=4)
     pairs[:, :, SCALE.half] *= 4
