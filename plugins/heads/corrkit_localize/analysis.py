@@ -51,6 +51,7 @@ class Analysis:
         analysis, cues = cls(scores), Cues(job, evidence.lag)
         spots = np.zeros((len(scores), MOST, 3), np.float32)
         chance = np.full(len(scores), np.inf, np.float32)
+        brightness = np.ones(len(scores), np.float32)
         for passage in Passage.all_of(evidence.standardized(scores, 0)):
             candidates, voice = find_candidates(passage), cues.voice(passage)
             stretching = cues.stretching(passage) if candidates[1:] or regions else None
@@ -60,6 +61,9 @@ class Analysis:
                 height = np.maximum(track.score, (track.heard + track.score) / 2)
                 spots[passage.rows, slot] = np.column_stack([track.centres, height])
             chance[passage.rows] = passage.chance * passage.step**0.5
+            # Some place is best in every shot, even in one that shows no source.
+            sure = np.interp(candidates[0].strength, (_LIKELY, PROVEN), (_BACKGROUND, 1))
+            brightness[passage.rows] = sure
             analysis._add_sources(sound, passage, tracks)
             analysis._add_view(_view(passage, candidates[0].moment, candidates[0].strength))
             if regions:
@@ -69,7 +73,8 @@ class Analysis:
         level = corrkit.on_picture(now * lately**0.5) / xr.DataArray(
             (_LIKELY * chance) ** 1.5, dims="time"
         )
-        analysis.maps = _with_spots(_BACKGROUND * level / (1 + level), spots)
+        maps = _with_spots(_BACKGROUND * level / (1 + level), spots)
+        analysis.maps = maps * xr.DataArray(brightness, dims="time")
         return analysis
 
     def _add_sources(self, sound: Sound, passage: Passage, tracks: list[Track]) -> None:
