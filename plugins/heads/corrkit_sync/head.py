@@ -1,128 +1,115 @@
-"""The head that says which is late, the sound or the picture."""
+"""The head that checks where a sound is in time with its picture, and where it is not."""
 
 from __future__ import annotations
 
-from pathlib import Path
+from typing import Any
 
-import numpy as np
 from pydantic import Field
 
-from corrkit import Answer, Chart, Column, Evidence, Head, Job, Recipe, Stretch, draw_lags
-from corrkit_sync.drift import Drift, find_drift
+import corrkit
+from corrkit import Answer, Column, Head, Job, Length, Recipe
+from corrkit_sync import outputs
 from corrkit_sync.fixing import write_fixed
+from corrkit_sync.sides import Sides
+from corrkit_sync.survey import survey
+from corrkit_sync.verdict import Tolerance, Track, Verdict, offset_keys, place_of
 
 _SHORTEST = 1.0  # seconds
-_SAME_PEAK = 0.2  # seconds: lags this near the best are the same answer
-_RIVAL = 0.75  # of the best score: another lag this good leaves the offset in doubt
-_UNNOTICED = 0.045  # seconds
+_DRIFT_SHOWS = 45.0  # seconds: in a shorter stretch, to find no drift says little
+_WORST_FIRST: tuple[Verdict, ...] = "fail", "unknown", "pass"
 
 
 class Sync(Head):
-    """The offset of the sound against the picture, whether it is reliable, and its drift."""
+    """The timeline of a sound's offset against its picture, and a verdict on it."""
 
     name = "sync"
+    gives_verdict = True
+    points = ("place",)
     columns = (
         Column("offset_ms", "Offset (ms)", 0),
-        Column("drift_ms_per_min", "Drift (ms/min)", 1),
-        Column("reliable", "Reliable"),
-        Column("p_value", "p-value"),
+        Column("offset_error_ms", "± (ms)", 0),
+        Column("drift_ms_per_min", "Drift (ms/min)", 0),
+        Column("reliable", "One offset"),
+        Column("verified", "Share verified", 2),
     )
 
-    fix: bool = Field(
-        default=False, description="Write a corrected copy if the offset is reliable."
+    early_ms: float = Field(
+        default=45, ge=0, description="How early the sound may be. The default is ITU-R BT.1359's."
     )
+    late_ms: float = Field(default=125, ge=0, description="How late it may be, likewise.")
+    least_verified: float = Field(
+        default=0.75, ge=0, le=1, description="The share that must pass for a recording to pass."
+    )
+    widen: Length = Field(
+        default="30s",
+        description="Where nothing matches nearby, search this far and at other speeds; 0 not to.",
+    )
+    fix: bool = Field(default=False, description="Write a copy with what does not pass mended.")
+    previews: int = Field(default=3, ge=0, description="The most faults to write short clips of.")
 
     def ignores(self, recipe: Recipe) -> dict[str, str]:
         return {"streams": "reads only x and y"}
 
+    def jobs(self, job: Job) -> list[Job]:
+        """A job for each sound track."""
+        return job.by_track()
+
     def answer(self, job: Job) -> Answer:
-        job.require(_SHORTEST)
-        evidence = job.evidence()
-        measured = find_drift(evidence.by_time) if evidence.found else None
-        drift = measured if measured and measured.slope else Drift(evidence.lag, 0.0, 0.0)
-        doubt = _doubt(evidence, bool(drift.slope))
-        sentence = f"The offset cannot be told: {doubt}." if doubt else _in_words(drift, job)
-        values = {
-            "offset_ms": round(1000 * drift.offset, 1),
-            "offset_error_ms": round(1000 * evidence.lag_error, 1) if evidence.found else None,
-            "reliable": doubt is None,
-            "p_value": evidence.p_value,
-            "drift_ms_per_min": None if measured is None else round(60_000 * drift.slope, 1),
-        }
-        sentence = f"{sentence} {evidence.remark}".strip()
-        if self.fix and doubt:
-            sentence, values = (
-                f"{sentence} No corrected copy was written.",
-                values | {"fixed": None},
-            )
-        elif self.fix:
-            whole = Stretch(offset=drift.at(0), drift=drift.slope)
-            outcome, keys = write_fixed(job, [whole], _fault_left)
-            sentence, values = f"{sentence} {outcome}", values | keys
-        job.save(evidence.to_dataset())
-        _plot(evidence, drift, job.folder / "offset.png")
-        curve = (
-            (1000 * evidence.by_lag["lag"]).values.round().tolist(),
-            evidence.by_lag.values.round(2).tolist(),
+        tracks = [self._measured(each) for each in self.jobs(job)]
+        verdict = min((track.verdict for track in tracks), key=_WORST_FIRST.index)
+        main = next((track for track in tracks if track.survey.matches), tracks[0])
+        values, several = _values(tracks, main), len(tracks) > 1
+        sentences = [f"Track {t.number}: " * several + t.sentence() for t in tracks]
+        if self.fix:
+            outcome, keys = write_fixed(job, tracks, self._measured)
+            sentences, values = [*sentences, outcome], values | keys
+        main.job.save(outputs.evidence_of(main.survey.table))
+        outputs.plot(tracks, job.folder / "offset.png")
+        filmed = {"color", "size"} <= dict(job.recipe.x.modality or {}).keys()
+        return Answer(
+            " ".join(sentences),
+            values,
+            "offset.png",
+            [outputs.chart_of(main)],
+            verdict=verdict,
+            severity=sum(track.severity for track in tracks) + 1 - values["verified"],
+            timeline=[interval for track in tracks for interval in track.intervals(several)],
+            previews=outputs.write_previews(tracks, self.previews * filmed),
         )
-        chart = Chart("Score against offset", "ms", *curve, mark=1000 * drift.offset)
-        return Answer(sentence, values, "offset.png", [chart, *evidence.charts()])
+
+    def _measured(self, job: Job) -> Track:
+        job.require(_SHORTEST)
+        lengths = job.recipe.search.max_lag, self.widen
+        nearby, far = (corrkit.seconds(length, job.clock.step) for length in lengths)
+        found = survey(Sides.of(job, max(nearby, far)), nearby, far)
+        tolerance = Tolerance(self.early_ms / 1000, self.late_ms / 1000, self.least_verified)
+        return Track(job, getattr(job.open(job.recipe.y), "track", None), found, tolerance)
 
 
-def _doubt(evidence: Evidence, drifts: bool) -> str | None:
-    """Why the best offset is not to be trusted, if it is not."""
-    if evidence.untestable:
-        return evidence.untestable
-    if not evidence.found:
-        return f"nothing visible goes with the sound (p = {evidence.p_value:.2g})"
-    if drifts:
-        return None
-    lags, scores = evidence.by_lag["lag"].to_numpy(), evidence.by_lag.to_numpy()
-    if len(lags) > 1 and (
-        scores.argmax() in (0, len(lags) - 1) or evidence.lag in evidence.searched
-    ):
-        return f"it lies at or beyond the end of the search, {abs(evidence.lag):.2g} s"
-    elsewhere = np.where(np.abs(lags - evidence.lag) > _SAME_PEAK, scores, -np.inf)
-    rival = lags[elsewhere.argmax()] if elsewhere.max() > _RIVAL * scores.max() else None
-    if evidence.rival is not None and not lags[0] <= evidence.rival <= lags[-1]:
-        rival = evidence.rival
-    if rival is not None:
-        return f"{1000 * evidence.lag:.0f} ms and {1000 * rival:.0f} ms fit about equally well"
-    return None
+def _values(tracks: list[Track], main: Track) -> dict[str, Any]:
+    """The keys of the answer. Those of a single offset are the longest stretch's in `main`."""
+    checked = [track for track in tracks if track.survey.matches]
+    alike = all(track.reliable and track.survey.main.agrees(main.survey.main) for track in checked)
+    values = _summary(main) | {"reliable": bool(checked) and alike}
+    values["segments"] = [segment for track in tracks for segment in track.segments()]
+    for key in ("mismatched", "unchecked"):
+        values[key] = [t.keys_of(span) for t in tracks for span in getattr(t.survey, key)]
+    if len(tracks) > 1:
+        values["tracks"] = [{"track": t.number, "verdict": t.verdict} | _summary(t) for t in tracks]
+    return values
 
 
-def _fault_left(copy: Job) -> str | None:
-    """Why a corrected copy cannot be called in sync, if it cannot."""
-    evidence = copy.evidence()
-    if doubt := _doubt(evidence, drifts=False):
-        return doubt
-    return _lateness(evidence.lag) if abs(evidence.lag) >= _UNNOTICED else None
-
-
-def _lateness(offset: float) -> str:
-    late, early = ("sound", "picture") if offset > 0 else ("picture", "sound")
-    return f"the {late} is {abs(1000 * offset):.0f} ms later than the {early}"
-
-
-def _in_words(drift: Drift, job: Job) -> str:
-    if drift.slope:
-        first, last = (_lateness(drift.at(time)) for time in (job.clock.start, job.clock.stop))
-        return f"The offset drifts: at the start {first}, and at the end {last}."
-    if abs(drift.offset) < _UNNOTICED:
-        return f"Sound and picture are in sync: {_lateness(drift.offset)}."
-    return f"{_lateness(drift.offset).capitalize()}."
-
-
-def _plot(evidence: Evidence, drift: Drift, path: Path) -> None:
-    from matplotlib.figure import Figure
-
-    lags, times = 1000 * evidence.by_lag["lag"].to_numpy(), evidence.by_time["time"].to_numpy()
-    figure = Figure((8, 3.2))
-    overall, over_time = figure.subplots(1, 2)
-    figure.subplots_adjust(0.08, 0.16, 0.98, 0.9, 0.3)
-    draw_lags(overall, evidence, drift.offset)
-    overall.set(title="Whole recording (y is the sound)")
-    over_time.pcolormesh(times, lags, evidence.by_time.T, vmin=0, cmap="Blues")
-    over_time.plot(times, [1000 * drift.at(time) for time in times], color="C1", linewidth=1)
-    over_time.set(title="Over time", xlabel="seconds", ylabel="offset (ms)")
-    figure.savefig(path, dpi=100)
+def _summary(track: Track) -> dict[str, Any]:
+    found = track.survey
+    match, verified = found.main, bool(found.matches)
+    tells_drift = verified and (match.line.drift or match.seconds >= _DRIFT_SHOWS)
+    values: dict[str, Any] = offset_keys(match) | {
+        "reliable": track.reliable,
+        "p_value": None if found.untestable else float(f"{match.p_value:.3g}"),
+        "drift_ms_per_min": round(60_000 * match.line.drift, 1) if tells_drift else None,
+        "verified": round(found.share(found.matches), 3),
+        "place": place_of(match) if verified else None,
+    }
+    if track.reliable and match.line.drift:
+        values["offset_ms"] = round(1000 * match.line.at(sum(found.span) / 2), 1)
+    return values if verified else values | {"offset_error_ms": None}
