@@ -20,6 +20,8 @@ _STRAYING = (0.7, 0.02), (0.3, 0.07)
 _BUSY = 90, 97  # the percentiles of cells that set the floor, and the scale
 _BY_CHANCE = -0.6  # the usual log odds of a run that does not match
 _HEARD = 0.4  # of a piece must have sound at an offset, for that to be scored
+_SILENT = 0.01  # of a sound's spread: less is rounding, which must not be scaled up
+_SHORTLISTED = 48  # cells
 _TINY = 1e-9
 
 
@@ -102,13 +104,15 @@ def log_odds(surprise: Array, step: float) -> Array:
 
 def scan(sides: Sides, line: Line, reach: int, spans: Sequence[slice]) -> Table:
     """Tabulate some pieces at `reach` frames either side of a line."""
+    liveliness = sides.sound.std(axis=0).max()
     windows: list[Array] = []
     piece_of, activity, runs, found = [], [], [], []
     for number, (rows, piece) in enumerate(zip(spans, sides.pieces(spans), strict=True)):
-        count = max(1, round(len(piece.times) / sides.window))
-        edges = np.linspace(0, len(piece.times), count + 1).astype(int)
+        edges = _edges(piece, sides.window)
+        count = len(edges) - 1
         sounds = sides.heard(piece.times, line, reach), sides.unrelated(piece.times, line, reach)
         scores = _window_scores(sides, piece, edges, sounds)
+        scores *= sounds[1].std(axis=0).max() > _SILENT * liveliness
         for first, end in itertools.combinations(range(count + 1), 2):
             surprise, cells = _best(sides, piece, scores[:, first:end].sum(axis=1), 2 * reach + 1)
             runs.append((len(windows) + first, len(windows) + end))
@@ -126,38 +130,45 @@ def scan(sides: Sides, line: Line, reach: int, spans: Sequence[slice]) -> Table:
 
 
 def shortlist(sides: Sides, reach: int, spans: Sequence[slice]) -> Line:
-    """The line that the cues favour, among the usual speeds and offsets of up to `reach` frames."""
+    """The likeliest line by a quick score, among the usual speeds and `reach` frames of offset."""
     totals = np.zeros((len(SPEEDS), 2 * reach + 1))
     for piece in sides.pieces(spans):
+        edges = _edges(piece, max(sides.window // 2, sides.measure.shortest_window * 2))
         for total, speed in zip(totals, SPEEDS, strict=True):
             along = piece.times, Line(0, speed - 1), reach
             sound, there = sides.heard(*along), sides.has_sound(*along)
             met = sliding_window_view(there, len(piece.times)).mean(axis=1) > _HEARD
             if not met.any():
                 continue
-            if sound.shape[1] > sides.features:
-                scores = _cue_scores(sides, piece, slice(0, len(piece.times)), sound)
-            else:
-                edges = np.array([0, min(len(piece.times), sides.window)])
-                scores = _window_scores(sides, piece, edges, [sound])[:, 0]
+            scores = _window_scores(sides, piece, edges, [sound], _SHORTLISTED).sum(axis=1)
             z = [_standardized(sides, piece, each[met], 0) for each in scores]
-            z[0] = with_chin(z[0], piece.shape) if z[1:] else z[0]
+            z[1:2] = [with_chin(opening, piece.shape) for opening in z[1:2]]
             best = _on_one_scale(np.max(z, axis=2), 0).max(axis=0)
             total[met] += log_odds(_surprise(best, best, bounded=False), sides.step) - _BY_CHANCE
     row, column = np.unravel_index(totals.argmax(), totals.shape)
     return Line(float(column - reach) * sides.step * SPEEDS[row], SPEEDS[row] - 1)
 
 
-def _window_scores(sides: Sides, piece: Piece, edges: Array, sounds: Sequence[Array]) -> Array:
-    """(kind, windows, shifts, cells): the measure, then each cue, at each shift of each sound."""
-    used = np.asarray(piece.values.any(axis=(0, 2)))
-    used[0] = True
+def _edges(piece: Piece, window: int) -> Array:
+    count = max(1, round(len(piece.times) / window))
+    return np.linspace(0, len(piece.times), count + 1).astype(int)
+
+
+def _window_scores(
+    sides: Sides, piece: Piece, edges: Array, sounds: Sequence[Array], most: int | None = None
+) -> Array:
+    """(kind, windows, shifts, cells): the measure, then each cue, at each shift of each sound.
+
+    The measure is spent only on cells that move, and on the busiest `most` of those.
+    """
+    power = np.einsum("tcf,tcf->c", piece.values, piece.values)
+    used = np.sort(np.argsort(-power, kind="stable")[: max(1, np.count_nonzero(power))][:most])
     x, parts = piece.values[:, used], []
     measure = sides.measure_for(x, sounds[-1][: len(x), None, : sides.features])
     for sound in sounds:
         shifts, y = len(sound) - len(x) + 1, sound[:, None, : sides.features]
         kinds = 1 + sound.shape[1] - sides.features
-        scores = np.zeros((kinds, len(edges) - 1, shifts, len(used)), np.float32)
+        scores = np.zeros((kinds, len(edges) - 1, shifts, len(power)), np.float32)
         size = int(np.diff(edges).min())
         scores[0][..., used] = np.nan_to_num(measure.scan(x, y, size, edges[:-1], shifts, 1))
         for window, ends in enumerate(itertools.pairwise(edges.tolist()) if kinds > 1 else ()):

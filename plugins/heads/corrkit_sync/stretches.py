@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import stats
 
-from corrkit import Array, peak_offset
+from corrkit import Array, blur, peak_offset
 from corrkit_sync.scanning import Table
 from corrkit_sync.sides import Line
 
@@ -26,13 +26,15 @@ _SHARE, _END = 0.25, 1.5  # of a path's better runs' log odds, up to so many, co
 _CONTRARY = 8.0  # the surprise at another offset that a stretch may not pass over
 _SAME_PEAK, _SHADOW = 0.09, 0.3  # seconds
 _RIVAL = 1.5  # of surprise: another offset that comes so near leaves the best in doubt
+_GESTURES = 0.35  # seconds by which hands and heads may stray from the lips
+_ROUNDED = 0.8  # lags
 _VAGUE = 0.15  # seconds of error bar, with which a reading is no use
 _READABLE = 2.5  # the least surprise at which a run's peak is a reading
 # A reading's deviation in seconds has two parts. Lips lead some sounds more than others, which
 # averages out with the root of its length; and noise moves a peak by the inverse of its height.
 _CONTENT, _NOISE = 0.033, 0.06
 _SOURCES = 3
-_AS_CLEAR = 0.85, 0.5  # of the first source's strength, for another within its shadow and beyond
+_AS_CLEAR = 0.85, 0.3  # of the first source's strength, for another within that reach and beyond
 _FURTHER_SOURCE = 20  # times as strict a test
 
 
@@ -134,7 +136,7 @@ def find_matches(table: Table, level: float, tries: float) -> list[Match]:
 
 def _echoes(match: Match, first: Match) -> bool:
     """Whether a match is but a weaker trace of another's source, as a talker's hands are."""
-    near = abs(match.offset - first.line.at((match.start + match.end) / 2)) <= _SHADOW
+    near = abs(match.offset - first.line.at((match.start + match.end) / 2)) <= _GESTURES
     weaker = match.strength < first.strength * (_AS_CLEAR[0] if near else _AS_CLEAR[1])
     return match.overlap(first) > 0 and (weaker or match.doubt is not None)
 
@@ -216,14 +218,13 @@ def _recut(table: Table, path: _Path) -> _Path:
 
 def _matches(table: Table, path: _Path, level: float, tries: float) -> list[Match]:
     """The parts of a path that have evidence, if together they beat chance."""
-    odds = _along(table, table.odds, path.runs, path.line, np.zeros(1))[:, 0]
     parts = []
-    for rows in _supported(table, path.runs, odds):
-        windows = table.windows_of(path.runs[rows])
+    for runs, odds in _supported(table, path):
+        windows = table.windows_of(runs)
         choices = (
             1.0 if len(windows) == len(table.windows) else 2 * len(table.windows) / len(windows)
         )
-        if odds[rows].sum() > math.log(choices):
+        if odds > math.log(choices):
             parts.append((table.longest_runs(windows), choices))
     if not parts:
         return []
@@ -240,26 +241,38 @@ def _matches(table: Table, path: _Path, level: float, tries: float) -> list[Matc
     ]
 
 
-def _supported(table: Table, runs: Array, odds: Array) -> Iterator[Array]:
-    """The places in a path of each series of runs that have evidence, with brief lapses.
+def _supported(table: Table, path: _Path) -> Iterator[tuple[Array, float]]:
+    """Each series of a path's runs that has evidence, but for brief lapses, and its log odds.
 
-    The clearer the path is elsewhere, the more a run must show. A lapse in which another offset
-    stands out is not bridged.
+    The clearer the path is elsewhere, the more a run must show. A window in which only another
+    offset stands out is never taken in.
     """
+    runs, against, near = [], [], np.linspace(-_SAME_PEAK, _SAME_PEAK, 7)
+    for run in path.runs:
+        singles = table.single_runs(np.array([run]))
+        own = _along(table, table.surprise, singles, path.line, near).max(axis=1)
+        others = table.surprise[singles].max(axis=1)
+        other = (others > _CONTRARY) & (own < others / 2)
+        runs += singles.tolist() if other.any() else [run]
+        against += other.tolist() if other.any() else [False]
+    yield from _series(table, np.array(runs), path.line, np.array(against))
+
+
+def _series(table: Table, runs: Array, line: Line, against: Array) -> Iterator[tuple[Array, float]]:
+    odds = _along(table, table.odds, runs, line, np.zeros(1))[:, 0]
     least = np.clip(_SHARE * np.quantile(odds, 0.75), 0, _END)
-    held = np.flatnonzero(odds > least)
+    held = np.flatnonzero((odds > least) & ~against)
     if not held.size:
         return
     gaps = table.spans[runs[held[1:]], 0] - table.spans[runs[held[:-1]], 1]
-    singles = [table.single_runs(runs[k : k + 1]) for k in range(len(runs))]
-    contrary = np.cumsum([table.surprise[some].max() > _CONTRARY for some in singles])
+    contrary = np.cumsum(against)
     breaks = (gaps > _BRIDGED) | (contrary[held[1:] - 1] > contrary[held[:-1]])
     for part in np.split(held, np.flatnonzero(breaks) + 1):
         rows = np.arange(part[0], part[-1] + 1)
         for _ in range(2):  # trim each end to where the evidence begins to mount
             weak = np.cumsum(odds[rows] - least)[:-1]
             rows = rows[weak.argmin() + 1 if weak.size and weak.min() < 0 else 0 :][::-1]
-        yield rows
+        yield runs[rows], float(odds[rows].sum())
 
 
 def _measured(table: Table, runs: Array, line: Line, tries: float) -> Match:
@@ -317,8 +330,10 @@ def _fitted(table: Table, runs: Array, line: Line) -> tuple[Line, float, Array]:
     expected = line.offset + line.drift * times
     reach = max(_SAME_PEAK, lags[1] - lags[0]) * (1.5 if len(runs) > 1 else 1)
     tops = np.where(np.abs(lags - expected[:, None]) <= reach, curves, -1).argmax(axis=1)
-    heights = curves[np.arange(len(runs)), tops]
-    readings = lags[tops] + (lags[1] - lags[0]) * np.array(list(map(peak_offset, curves, tops)))
+    heights, rows = curves[np.arange(len(runs)), tops], np.arange(len(lags))
+    curves = blur(curves, [0, _ROUNDED], average=True)  # the very top of a broad peak is noise
+    centres = np.where(np.abs(rows - tops[:, None]) <= 1, curves, -1).argmax(axis=1)
+    readings = lags[centres] + (lags[1] - lags[0]) * np.array([*map(peak_offset, curves, centres)])
     variances = _CONTENT**2 / np.diff(table.spans[runs])[:, 0] + (_NOISE / heights.clip(1)) ** 2
     used = heights >= min(_READABLE, heights.max())
     sloped = bool(line.drift) and used.sum() > 2

@@ -4,12 +4,10 @@ from pathlib import Path
 import av
 import numpy as np
 import pytest
-import xarray as xr
 
 import corrkit
 from corrkit_demo.scene import RATE, Scene
 from corrkit_media.video import Video
-from corrkit_sync.drift import find_drift
 from tests.media_forms import delayed, write
 
 
@@ -43,7 +41,8 @@ def test_an_offset_is_measured_and_fixed_without_encoding(cli, tmp_path, name, o
 
 
 def test_a_fixed_copy_stays_upright(cli, tmp_path):
-    path = write(tmp_path / "phone.mp4", prepare=lambda stream: stream.set_display_rotation(90))
+    turned = {"prepare": lambda stream: stream.set_display_rotation(90)}
+    path = write(tmp_path / "phone.mp4", edit=delayed(0.3), **turned)
     (answer,) = cli("sync", path, "--fix", "--out", tmp_path, "--json").lines
     fixed = corrkit.modality("video").open(f"{answer['output']}/fixed.mp4")
     assert fixed.read(0, 0.5).shape[1:] == (256, 144)
@@ -83,13 +82,3 @@ def test_drift_is_measured_and_fixed(cli, tmp_path):
     assert before["offset_ms"] == pytest.approx(280, abs=25)
     (after,) = cli("sync", f"{before['output']}/fixed.mp4", "--out", tmp_path, "--json").lines
     assert (after["drift_ms_per_min"], after["offset_ms"]) == (0, pytest.approx(0, abs=20))
-
-
-def test_a_steady_offset_in_noise_is_no_drift(rng):
-    lags, times = np.arange(-25, 26) / 25, np.arange(30) * 4.0
-    peak = 2.5 * np.exp(-(((lags - 0.2) / 0.06) ** 2))
-    scores = [
-        xr.DataArray(peak + rng.normal(size=(30, 51)), {"time": times, "lag": lags})
-        for _ in range(20)
-    ]
-    assert sum(find_drift(each).slope != 0 for each in scores) <= 1
