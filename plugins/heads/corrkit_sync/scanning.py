@@ -22,6 +22,7 @@ _BY_CHANCE = -0.6  # the usual log odds of a run that does not match
 _HEARD = 0.4  # of a piece must have sound at an offset, for that to be scored
 _SILENT = 0.01  # of a sound's spread: less is rounding, which must not be scaled up
 _SHORTLISTED = 48  # cells
+_SYLLABLE, _AS_GOOD = 3, 0.8  # lags either way; and the share of the best score there
 _TINY = 1e-9
 
 
@@ -201,7 +202,11 @@ def _best(sides: Sides, piece: Piece, scores: Array, lags: int) -> tuple[Array, 
     joint = np.array([cue + KERNEL_WEIGHT * kernel for cue in cues] or [kernel])
     best = _on_one_scale(joint.max(axis=2), lags)
     cells = joint[best[:, :lags].argmax(axis=0), np.arange(lags)].argmax(axis=1)
-    top = best.max(axis=0)
+    top, peak = best.max(axis=0), int(best[0, :lags].argmax())
+    # A mouth jolts too, but not just as its sound begins: where it opens, that alone tells when.
+    near = slice(max(0, peak - _SYLLABLE), min(lags, peak + _SYLLABLE + 1))
+    if best[0, peak] > _AS_GOOD * top[near].max() > 0:
+        top[near] = best[0, near] * (top[near].max() / best[0, peak])
     return _surprise(top[:lags], top[lags:]), cells
 
 
