@@ -8,7 +8,7 @@ from typing import Any
 import corrkit
 from corrkit import Answer, Chain, InputError, Job, Recipe, UsageError
 from corrkit_compare import sides
-from corrkit_compare.trials import CellIndex
+from corrkit_compare.trials import ASPECTS, CellIndex
 
 _USUAL_REACH = 24  # frames of lag
 _STEPS: dict[str, list[Any]] = {
@@ -57,20 +57,32 @@ def _opened(
 
 def with_direction(answer: Answer, job: Job, best: CellIndex, rate: float) -> Answer:
     """Add which side of the best pair leads. `job` is the reported trial, `rate` the highest."""
-    untold = replace(answer, values=answer.values | {"leads": None, "leads_p_values": None})
-    if not answer.values["found"]:
-        return untold
-    x, y = (_unfiltered(chain) for chain in (job.recipe.x, job.recipe.y))
+    found, (x, y) = answer.values["found"], map(_unfiltered, (job.recipe.x, job.recipe.y))
     if "video" not in (sides.sort_of(job, x), sides.sort_of(job, y)):
         job = job.changed(x=x, y=y, rate=rate)
-    reach = max(_USUAL_REACH, round(2 * abs(answer.values["lag_ms"]) / 1000 / job.clock.step))
-    cells = (v.isel(best, missing_dims="ignore", drop=True) for v in (job.x, job.y))
+    lag = found * abs(answer.values["lag_ms"]) / 1000 / job.clock.step
+    # The levels come first, since an envelope blurs time.
+    levels = best | {dim: 0 for dim in ASPECTS if dim in best}
+    places = [levels, best] if found and best != levels else [levels]
+    tests = len(places) * (1 if found else max(1, answer.values["pair_count"]))
     try:
-        result = corrkit.direction(*cells, max_lag=reach, level=job.recipe.search.level)
+        for place in places:
+            result = corrkit.direction(
+                *(v.isel(place, missing_dims="ignore", drop=True) for v in (job.x, job.y)),
+                max_lag=max(_USUAL_REACH, round(2 * lag)),
+                level=job.recipe.search.level / tests,
+            )
+            if result.leads:
+                break
     except InputError as error:
-        return replace(untold, sentence=f"{answer.sentence} No leader can be told: {error}.")
-    values = answer.values | {"leads": result.leads, "leads_p_values": list(result.p_values)}
-    return replace(answer, sentence=f"{answer.sentence} {result.sentence}", values=values)
+        said, leads, p_values = f"No leader can be told: {error}.", None, None
+    else:
+        said, leads = result.sentence, result.leads
+        p_values = [min(1.0, float(f"{tests * p:.3g}")) for p in result.p_values]
+        if leads and not found:
+            said = f"But one's past does foretell the other (p = {min(p_values):.2g}). {said}"
+    values = answer.values | {"leads": leads, "leads_p_values": p_values}
+    return replace(answer, sentence=f"{answer.sentence} {said}", values=values)
 
 
 def _unfiltered(chain: Chain) -> Chain:

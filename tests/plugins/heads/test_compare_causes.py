@@ -39,6 +39,13 @@ def test_the_given_columns_of_the_same_file(columns, tmp_path, cli):
     assert result.lines[0]["leads"] == "y"
 
 
+def test_a_leader_is_told_by_an_influence_too_weak_for_the_search():
+    x, y = np.random.default_rng(0).normal(size=(2, ROWS))
+    y = signal.lfilter([1], [1, -0.8], y + 0.6 * np.abs(np.roll(x, 4)))
+    result = corrkit.compare(y, x, direction=True)
+    assert (result.found, result.leads) == (False, "y")
+
+
 def test_a_signed_measure_reports_its_negative_score(columns):
     result = corrkit.compare(columns["x"], -columns["z"], settings={"measure": "spearman"})
     assert (result.found, result.sign) == (True, -1)
