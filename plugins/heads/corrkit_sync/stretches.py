@@ -247,7 +247,7 @@ def _supported(table: Table, path: _Path) -> Iterator[tuple[Array, float]]:
     The clearer the path is elsewhere, the more a run must show. A window in which only another
     offset stands out is never taken in.
     """
-    runs, against, near = list[int](), list[bool](), np.linspace(-_SAME_PEAK, _SAME_PEAK, 7)
+    runs, against, near = list[int](), list[bool](), np.linspace(-_SLIGHT, _SLIGHT, 21)
     for run in path.runs:
         singles = table.single_runs(np.array([run]))
         own = _along(table, table.surprise, singles, path.line, near).max(axis=1)

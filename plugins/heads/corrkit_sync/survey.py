@@ -24,7 +24,7 @@ _WORTH_SEARCHING = 6.0  # seconds
 _EXCERPT = 72.0  # seconds
 _FAILURES, _ROUNDS = 3, 12
 _PLAIN = 10.0  # seconds without a match before that is called a mismatch
-_SURE = 6.0  # the strength of a match whose absence means something
+_SURE = 6.0, 1e-6  # the strength and the p-value of a match whose absence means something
 _AS_ACTIVE, _AS_LOUD = 0.75, 0.5  # of the power of each side where they match
 _MOSTLY = 0.4  # of a mismatch must show the source as active
 _ALIKE = 0.7  # the correlation of where two windows move, if they show the same scene
@@ -174,7 +174,7 @@ def _mismatched(sides: Sides, table: Table, matches: list[Match], gaps: list[Spa
     heard_with, due = np.zeros((2, len(centres)), bool)
     for match in matches:
         own = np.flatnonzero((match.start < centres) & (centres < match.end))
-        if match.strength < _SURE or not own.size:
+        if match.strength < _SURE[0] or match.p_value > _SURE[1] or not own.size:
             continue
         heard = table.windows * (1 + match.line.drift) + match.line.offset - sides.sound_start
         rows = (heard / sides.step).astype(int).clip(0, len(power) - 1)
