@@ -102,7 +102,7 @@ class _Path:
             drift = change / length if abs(change) > 1e-9 else 0.0
             totals = _along(table, table.odds, runs, Line(-drift * middle, drift), lags).sum(axis=0)
             if (
-                odds := totals.max() - _price(table, runs, change, _DRIFT) * bool(drift)
+                odds := totals.max() - _price(table, runs, change / 2, _DRIFT) * bool(drift)
             ) > best.odds:
                 best = cls(runs, Line(lags[totals.argmax()] - drift * middle, drift), odds)
         return best
