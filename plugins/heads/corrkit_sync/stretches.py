@@ -336,7 +336,7 @@ def _fitted(table: Table, runs: Array, line: Line) -> tuple[Line, float, Array]:
     readings = lags[centres] + (lags[1] - lags[0]) * np.array([*map(peak_offset, curves, centres)])
     variances = _CONTENT**2 / np.diff(table.spans[runs])[:, 0] + (_NOISE / heights.clip(1)) ** 2
     used = heights >= min(_READABLE, heights.max())
-    sloped = bool(line.drift) and used.sum() > 2
+    sloped = bool(line.drift or table.line.drift) and used.sum() > 2
     design = np.vander(times - times.mean(), 1 + sloped, increasing=True)
     beyond, weights = (readings - expected)[used], 1 / variances[used]
     inverse = np.linalg.inv(design[used].T * weights @ design[used])
