@@ -142,7 +142,8 @@ class BlockFlow:
         """The same step, taken after a coarse flow, so that it holds for fast motion too.
 
         It is damped towards the motion of the surroundings. Damping towards rest would slow each
-        block by another amount, and a face that only moves would seem to deform.
+        block by another amount, and a face that only moves would seem to deform. The surroundings'
+        motion comes as two more planes; it carries plain parts of a thing along with the rest.
         """
         guess = surroundings(
             _COARSER * _in_blocks(self.coarse(before, after), self._grid, self._size / _COARSER)
@@ -151,12 +152,13 @@ class BlockFlow:
         moved = _moved_back(after.blurred, shifts, self._size) if shifts.any() else after.blurred
         equations = _equations(before.blurred, moved, self._size)
         guess = surroundings(_solved(equations, shifts, guess, self._damping))
+        around = surroundings(_solved(equations, shifts, guess, self._damping))
         # Plain ground beside a moving thing does not change, and must not be given its motion.
         change = cv2.absdiff(before.small, after.small).astype(np.float32)[..., None]
         change = _in_blocks(change, self._grid, self._size / _COARSER) ** 2
         camera = np.median(guess[:, ::3, ::3], axis=(1, 2), keepdims=True)
         guess = camera + (guess - camera) * (change / (change + np.float32(_UNCHANGED**2)))
-        return _solved(equations, shifts, guess, self._damping)
+        return np.concatenate([_solved(equations, shifts, guess, self._damping), around])
 
     def coarse(self, before: Frame, after: Frame) -> Array:
         """Dense flow (rows, columns, 2) between the small pictures, in their own pixels."""

@@ -102,7 +102,8 @@ class Motion(FeatureExtractor):
         )
 
     def _between(self, flow: BlockFlow, before: Frame, after: Frame) -> Array:
-        local = flow.compensated if self.follow else flow.lucas_kanade
-        methods = {"lucas-kanade": local, "dis": flow.dis, "farneback": flow.farneback}
+        if self.follow and self.method == "lucas-kanade":
+            return flow.compensated(before, after)
+        methods = {"lucas-kanade": flow.lucas_kanade, "dis": flow.dis, "farneback": flow.farneback}
         motion = methods[self.method](before, after)
         return np.concatenate([motion, surroundings(motion)]) if self.follow else motion

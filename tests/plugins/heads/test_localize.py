@@ -83,4 +83,5 @@ def test_the_demo_finds_its_source_and_says_where_the_picture_is(cli, tmp_path):
     assert outcome.status == 0
     found, true = np.array(re.findall(r"x (0\.\d+), y (0\.\d+)", outcome.out), float)
     np.testing.assert_allclose(found, true, atol=0.06)
+    assert "sources in all" not in outcome.out
     assert str(picture) in outcome.out
