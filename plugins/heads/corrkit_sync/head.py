@@ -48,7 +48,10 @@ class Sync(Head):
     previews: int = Field(default=3, ge=0, description="The most faults to write short clips of.")
 
     def ignores(self, recipe: Recipe) -> dict[str, str]:
-        return {"streams": "reads only x and y"}
+        unused = (f"search.{key}" for key in ("surrogates", "roving", "distinct"))
+        return {"streams": "reads only x and y"} | dict.fromkeys(
+            unused, "tests against reversed sound"
+        )
 
     def jobs(self, job: Job) -> list[Job]:
         """A job for each sound track."""
