@@ -71,9 +71,8 @@ def cluster(tmp_path_factory):
 
 def assert_same(table, expected):
     assert table["error"].isna().all(), table["error"].tolist()
-    assert table.drop(columns=["input", "output"]).equals(
-        expected.drop(columns=["input", "output"])
-    )
+    own = ["input", "output", "q_value"]  # a q-value depends on the other rows of its run
+    assert table.drop(columns=own).equals(expected.drop(columns=own))
     for ours, theirs in zip(table["output"], expected["output"], strict=True):
         xr.testing.assert_identical(result_of(ours), result_of(theirs))
 

@@ -119,7 +119,7 @@ def test_frame_scores_show_when_the_two_agree(rng):
         (np.ones(10), np.ones(11), 5, "10 frames and y has 11"),
         (np.ones(10), np.ones(10), 25, "too short"),
         (np.ones(10), np.ones(10), "2s", "needs a frame rate"),
-        (np.ones(10), np.ones(10), 1, "from 2 to"),
+        (np.ones(10), np.ones(10), 1, "at least 2 frames"),
         (np.ones((0, 2)), np.ones((0, 2)), 5, "empty"),
         (np.array(["a"] * 10), np.ones(10), 5, "real numbers"),
     ],
