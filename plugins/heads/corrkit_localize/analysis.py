@@ -68,11 +68,12 @@ class Analysis:
             analysis._add_view(_view(passage, candidates[0].moment, candidates[0].strength))
             if regions:
                 regions.score(passage, voice, stretching)
-        now, lately = (evidence.standardized(scores, span).clip(0) for span in spans)
-        # The short-term score times the root of the long-term one, which damps chance matches.
-        level = corrkit.on_picture(now * lately**0.5) / xr.DataArray(
-            (_LIKELY * chance) ** 1.5, dims="time"
+        now, lately = (
+            corrkit.on_picture(evidence.standardized(scores, span)).reset_coords(drop=True).clip(0)
+            for span in spans
         )
+        # The short-term score times the root of the long-term one, which damps chance matches.
+        level = now * lately**0.5 / xr.DataArray((_LIKELY * chance) ** 1.5, dims="time")
         maps = _with_spots(_BACKGROUND * level / (1 + level), spots)
         analysis.maps = maps * xr.DataArray(brightness, dims="time")
         return analysis
@@ -137,7 +138,7 @@ def _with_spots(maps: xr.DataArray, spots: Array) -> xr.DataArray:
     """Add a bell, one cell wide, for each spot. `spots` is (time, slots, 3): x, y and height."""
     result: xr.DataArray = xr.apply_ufunc(
         _spotted,
-        maps.reset_coords(drop=True),
+        maps,
         xr.DataArray(spots, dims=("time", "slot", "part")),
         input_core_dims=[["y", "x"], ["slot", "part"]],
         output_core_dims=[["y", "x"]],

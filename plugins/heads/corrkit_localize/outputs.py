@@ -19,7 +19,7 @@ from corrkit_localize.tracks import PROVEN, Source
 _CORNERS = "x0", "y0", "x1", "y1"
 _PICTURE_SIZE, _CLIP_SOURCE_SIZE = 960, 1920
 _SHORTEST_CLIP = 1.0  # seconds
-_CLIP_MARGIN = 3.0  # times the side of a source's box, which on a face holds the mouth and chin
+_CLIP_MARGIN = 2.0  # times the side of a source's box, which on a face holds its lower part
 _CLIP_SHARE = 0.25  # of the picture's shorter side, at least
 _STEADY = 0.4  # seconds over which the crop's path is smoothed
 

@@ -54,4 +54,4 @@ def size_for(video: Any) -> int:
         ticks = Clock(start + 1.5 / video.rate, 1 / video.rate, count)
         extents.append(_extent(motion.extract(frames, ticks).to_numpy()[..., :2].astype(float)))
     seen = [extent for extent in extents if extent]
-    return USUAL_SIZE * min(_LARGEST, int(np.ceil(_ENOUGH / np.median(seen))) if seen else 2)
+    return USUAL_SIZE * min(_LARGEST, int(np.ceil(_ENOUGH / max(seen))) if seen else 2)

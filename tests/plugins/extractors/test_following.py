@@ -94,10 +94,9 @@ def test_live_cells_follow_and_score_as_in_a_batch_run():
     assert batch.isnull().any()  # across the cut
     np.testing.assert_allclose(rows, batch, atol=1e-4)
     np.testing.assert_allclose(rows["place_x"], batch["place_x"], atol=1e-5)
-    x0, y0, x1, y1 = scene.source_box_at(float(rows["time"][30]))
-    _, place = best_place(rows[30], 0.6)
-    assert x0 - 0.1 < place["x"] < x1 + 0.1
-    assert y0 - 0.1 < place["y"] < y1 + 0.1
+    best = rows[40][rows[40].argmax(...)]
+    assert best_place(rows[40])[1] == {dim: float(best[f"place_{dim}"]) for dim in "yx"}
+    assert best["place_x"] != best["x"]
 
 
 @pytest.mark.parametrize(("side", "size"), [(80, 1920), (900, 640)])

@@ -71,7 +71,9 @@ def test_a_clip_holds_the_source_still_and_its_own_sound(walk, tmp_path):
     again = corrkit.run("localize", clip, tmp_path).iloc[0]
     assert again["found"]
     assert abs(again["lag_ms"]) <= 40
-    assert inside(again["peak"], (0.3, 0.35, 0.7, 0.85))
+    # At times the crop meets the picture's edge, and cannot keep the source in its middle.
+    x0, y0, x1, y1 = pd.read_csv(f"{again['output']}/tracks.csv")[["x0", "y0", "x1", "y1"]].median()
+    assert inside(((x0 + x1) / 2, (y0 + y1) / 2), (0.3, 0.35, 0.7, 0.85))
 
 
 def test_the_users_own_boxes_are_scored_in_their_order(cli, walk, tmp_path):
