@@ -17,7 +17,6 @@ _ENOUGH = 7.5  # blocks across a moving thing: at the usual size, a head that a 
 _PROBES, _PROBE_FRAMES = 3, 36
 _STILL = 0.04  # pixels a frame
 _ABOVE_NOISE = 3.0  # times the motion of the calmer blocks
-_HALO = 0.3  # of the busiest blocks' motion: plain ground beside them seems to move this much
 
 
 def _extent(motion: Array) -> float:
@@ -30,8 +29,7 @@ def _extent(motion: Array) -> float:
         camera = plane @ np.linalg.lstsq(plane * weights, series * weights)[0]
         own = np.sqrt(np.square(series - camera).mean(axis=1, keepdims=True))
         weights = 1 / (own + np.median(own) + 1e-3)
-    calm, busy = np.percentile(own, (25, 99.5))
-    moving = own.reshape(grid) > max(_STILL, _ABOVE_NOISE * calm, _HALO * busy)
+    moving = own.reshape(grid) > max(_STILL, _ABOVE_NOISE * np.percentile(own, 25))
     areas = np.bincount(cv2.connectedComponents(moving.astype(np.uint8))[1].ravel())[1:]
     return float(np.sqrt(areas.max(initial=0)))
 
