@@ -28,7 +28,7 @@ def measure(video, seconds="60", *options):
     def noting(live, x=None, y=None, **timed):
         """Note the CPU time of the whole process, decoding included, as each picture comes."""
         if x is not None:
-            marks.append((timed["time"][0], time.process_time()))
+            marks.append((float(x["time"][0]), time.process_time()))
             if len(marks) % 30 == 0:
                 memory.append(resident_megabytes())
         return push(live, x, y, **timed)
