@@ -34,10 +34,22 @@ def jit(function: Function) -> Function:
     -------
     callable
     """
+    return _compiled(function, **_OPTIONS)
+
+
+def inner_jit(function: Function) -> Function:
+    """As `jit`, for a loop that makes no array and returns none.
+
+    It counts no references to its arguments, which would cost more than a short loop does.
+    """
+    return _compiled(function, _nrt=False, forceinline=True, **_OPTIONS)
+
+
+def _compiled(function: Function, **options: Any) -> Function:
     try:
-        return cast("Function", numba.njit(cache=True, **_OPTIONS)(function))
+        return cast("Function", numba.njit(cache=True, **options)(function))
     except RuntimeError:  # no folder is writable
-        return cast("Function", numba.njit(**_OPTIONS)(function))
+        return cast("Function", numba.njit(**options)(function))
 
 
 def aligned(shape: tuple[int, ...], dtype: DTypeLike, fill: ArrayLike = 0) -> NDArray[Any]:

@@ -4,18 +4,25 @@ The last axis of each array holds *lanes*: independent problems (cells, or windo
 by side so that the innermost loop runs on the processor's vector units.
 """
 
-import itertools
-import math
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
-from corrkit.compilation import jit
+from corrkit.compilation import inner_jit, jit
 from corrkit.interfaces.component import Array
+from corrkit.kernels.vectors import (
+    WIDTH,
+    decay,
+    element,
+    like,
+    load,
+    prefetch,
+    replaced,
+    store,
+    transpose,
+)
+
+VECTORS_CHECKSUM = 1064242531
 
 SideState = tuple[Array, Array, Array, Array, Array, Array, Array]
 """Recent frames, affinities by pair of slots, sharpness, row sums of the kernel and of its
@@ -23,110 +30,109 @@ square, and the affinities of the arriving and of the leaving frames."""
 
 RUN = 4
 """Frames whose distances are computed together."""
-_WIDTH, _ROWS = 16, 5
-_LOG2_E = np.float32(1.4426950408889634)
-_LN2 = np.float32(0.6931471805599453)
-_UNDERFLOW = np.float32(40.0)  # products of two affinities must stay clear of slow denormals
-_TAYLOR = tuple(np.float32(1 / math.factorial(k)) for k in range(6, -1, -1))
+_ROWS = 4
 
 
-@jit
-def _decay32(z: np.float32) -> np.float32:
-    """exp(-z) to 3e-7. The library's exp is not vectorised; this polynomial is."""
-    power = -min(z, _UNDERFLOW) * _LOG2_E
-    whole = np.floor(power + np.float32(0.5))
-    r = (power - whole) * _LN2
-    a, b, c, d, e, f, g = _TAYLOR
-    series = (((((a * r + b) * r + c) * r + d) * r + e) * r + f) * r + g
-    scale = np.int32((np.int32(whole) + 127) << 23).view(np.float32)
-    return series * scale if z < _UNDERFLOW else np.float32(0)
-
-
-@jit
+@inner_jit
 def to_affinity(squared: Array, sharpness: Array, gaussian: bool) -> None:
     """Turn squared distances (rows, lanes) into exp(-d² * sharpness), or into -d, in place."""
     rows, lanes = squared.shape
-    for m in range(rows):
-        if not gaussian:
+    if not gaussian:
+        for m in range(rows):
             for c in range(lanes):
                 squared[m, c] = -np.sqrt(squared[m, c])
-        elif squared.itemsize == 4:
-            for c in range(lanes):
-                squared[m, c] = _decay32(np.float32(squared[m, c] * sharpness[c]))
-        else:
-            for c in range(lanes):
-                squared[m, c] = math.exp(-squared[m, c] * sharpness[c])
+        return
+    whole = lanes - lanes % WIDTH
+    for m in range(rows):
+        for c in range(0, whole, WIDTH):
+            store(squared, (m, c), decay(load(squared, (m, c)) * load(sharpness, (c,))))
+    for c in range(whole, lanes):  # the last lanes, with vectors along the rows
+        for first in range(0, rows, WIDTH):
+            some, column = min(WIDTH, rows - first), like(squared, 0)
+            for k in range(some):
+                column = replaced(column, k, squared[first + k, c])
+            column = decay(column * sharpness[c])
+            for k in range(some):
+                squared[first + k, c] = element(column, k)
 
 
-def _distance_tile(run: int) -> Any:
-    """A kernel for what `_distances` computes, on `run` frames, `_ROWS` rows and `_WIDTH` lanes.
-
-    It is spelled out in vectors because the compiler will not keep sums in registers across the
-    features, and the loop is bound by its loads.
-    """
-
-    def define(
-        _: Any, frames: Any, n: Any, first: Any, lane: Any, out: Any, row: Any, count: Any
-    ) -> Any:
-        def generate(context: Any, code: Any, signature: Any, arguments: Any) -> Any:
-            frames_at, n_at, first_at, lane_at, out_at, row_at, count_at = arguments
-            vector = ir.VectorType(context.get_data_type(frames.dtype), _WIDTH)
-            source = context.make_array(frames)(context, code, frames_at)
-            target = context.make_array(out)(context, code, out_at)
-
-            def place(kind: Any, array: Any, start: Any, offset: int, *more: Any) -> Any:
-                index = [code.add(start, start.type(offset)), *more, lane_at]
-                pointer = cgutils.get_item_pointer(context, code, kind, array, index)
-                return code.bitcast(pointer, vector.as_pointer())
-
-            pairs = itertools.product(range(run), range(_ROWS))
-            sums = {pair: cgutils.alloca_once_value(code, vector(None)) for pair in pairs}
-            with cgutils.for_range(code, code.extract_value(source.shape, 1)) as feature:
-                new, old = (
-                    [
-                        code.load(place(frames, source, at, k, feature.index), align=4)
-                        for k in range(size)
-                    ]
-                    for at, size in ((n_at, run), (first_at, _ROWS + run - 1))
-                )
-                for (i, j), total in sums.items():
-                    gap = code.fsub(old[i + j], new[i])
-                    square = code.fmul(gap, gap, flags=["contract"])
-                    code.store(code.fadd(code.load(total), square, flags=["contract"]), total)
-            for (i, j), total in sums.items():
-                start = code.add(row_at, code.mul(count_at, count_at.type(i)))
-                code.store(code.load(total), place(out, target, start, j), align=4)
-            return context.get_dummy_value()
-
-        whole = types.intp
-        return types.void(frames, whole, whole, whole, out, whole, whole), generate
-
-    return intrinsic(define)
+@inner_jit
+def _add_squares(sums: Any, new: Any, old: Any) -> Any:
+    a, b, c, d = old[0] - new, old[1] - new, old[2] - new, old[3] - new
+    return sums[0] + a * a, sums[1] + b * b, sums[2] + c * c, sums[3] + d * d
 
 
-_tile_of_one, _tile_of_two = _distance_tile(1), _distance_tile(2)
+@inner_jit
+def _four(frames: Array, n: int, f: int, lane: int) -> Any:
+    a, b = load(frames, (n, f, lane)), load(frames, (n + 1, f, lane))
+    return a, b, load(frames, (n + 2, f, lane)), load(frames, (n + 3, f, lane))
 
 
-@jit
-def _distances(frames: Array, n: int, run: int, first: int, count: int, out: Array) -> None:
+@inner_jit
+def _store_four(out: Array, row: int, lane: int, sums: Any) -> None:
+    store(out, (row, lane), sums[0])
+    store(out, (row + 1, lane), sums[1])
+    store(out, (row + 2, lane), sums[2])
+    store(out, (row + 3, lane), sums[3])
+
+
+@inner_jit
+def _tile(frames: Array, n: int, first: int, lane: int, out: Array, row: int, count: int) -> None:
+    """What `_distances` computes, for a whole run, four rows and one vector of lanes."""
+    zero = like(out, 0)
+    a = b = c = d = zero, zero, zero, zero
+    for f in range(frames.shape[1]):
+        new = _four(frames, n, f, lane)
+        old = _four(frames, first, f, lane) + _four(frames, first + 3, f, lane)[1:]
+        a, b = _add_squares(a, new[0], old[:4]), _add_squares(b, new[1], old[1:5])
+        c, d = _add_squares(c, new[2], old[2:6]), _add_squares(d, new[3], old[3:])
+    _store_four(out, row, lane, a)
+    _store_four(out, row + count, lane, b)
+    _store_four(out, row + 2 * count, lane, c)
+    _store_four(out, row + 3 * count, lane, d)
+
+
+@inner_jit
+def _strip(frames: Array, n: int, first: int, lane: int, out: Array, row: int) -> None:
+    """The same for a single frame."""
+    zero = like(out, 0)
+    sums = zero, zero, zero, zero
+    for f in range(frames.shape[1]):
+        sums = _add_squares(sums, load(frames, (n, f, lane)), _four(frames, first, f, lane))
+    _store_four(out, row, lane, sums)
+
+
+@inner_jit
+def _distances(
+    frames: Array,
+    n: int,
+    run: int,
+    first: int,
+    count: int,
+    out: Array,
+    coming: tuple[Array, int, int] | None,
+) -> None:
     """Squared distances within frames (time, feature, lanes), for a `run` of frames from n on.
 
     Row ``i * count + j`` of `out` is from frame ``n + i`` to frame ``first + i + j``. A run
-    reads each older frame from memory once, not once for each of its own.
+    reads each older frame from memory once, not once for each of its own. Meanwhile the
+    next run is fetched: `coming` has its frames (time, cells, feature), first row and first cell.
     """
     _, features, lanes = frames.shape
-    if lanes >= _WIDTH and count >= _ROWS:
-        for start in range(0, count, _ROWS):
-            # The last tiles overlap the ones before, and so stay inside the arrays.
-            j = min(start, count - _ROWS)
-            for c in range(0, lanes, _WIDTH):
-                lane = min(c, lanes - _WIDTH)
-                for i in range(0, run, 2):
-                    at, row = first + i + j, i * count + j
-                    if i + 1 < run:
-                        _tile_of_two(frames, n + i, at, lane, out, row, count)
-                    else:
-                        _tile_of_one(frames, n + i, at, lane, out, row, count)
+    if lanes >= WIDTH and count >= _ROWS:
+        for c in range(0, lanes, WIDTH):
+            for start in range(0, count, _ROWS):
+                # The last tiles overlap the ones before, and so stay inside the arrays.
+                j, lane = min(start, count - _ROWS), min(c, lanes - WIDTH)
+                if coming is not None and start < RUN * _ROWS:
+                    source, t, cell = coming
+                    for k in range(0, WIDTH * features, 64 // out.itemsize):
+                        prefetch(source, (t + start // _ROWS, cell + lane, k))
+                if run == RUN:
+                    _tile(frames, n, first + j, lane, out, j, count)
+                    continue
+                for i in range(run):
+                    _strip(frames, n + i, first + i + j, lane, out, i * count + j)
         return
     for i in range(run):
         for j in range(count):
@@ -143,7 +149,7 @@ def pair_distances(frames: Array) -> Array:
     size = len(frames)
     out = np.empty((size * (size - 1) // 2, frames.shape[2]), frames.dtype)
     for n in range(1, size):
-        _distances(frames, n, 1, 0, n, out[n * (n - 1) // 2 :])
+        _distances(frames, n, 1, 0, n, out[n * (n - 1) // 2 :], None)
     return out
 
 
@@ -212,10 +218,17 @@ def subtract_margins(pairs: Array, margins: Array) -> None:
                 pairs[p, c] -= margins[n, c] + margins[m, c]
 
 
-@jit
+@inner_jit
 def _transpose(frame: Array, out: Array) -> None:
     """Copy the first cells of a frame (cells, feature) to `out` (feature, lanes)."""
     features, lanes = out.shape
+    if features >= WIDTH and lanes >= WIDTH:
+        for start in range(0, lanes, WIDTH):
+            for f in range(0, features, WIDTH):
+                # The last squares overlap the ones before, and so stay inside the arrays.
+                lane, row = min(start, lanes - WIDTH), min(f, features - WIDTH)
+                transpose(frame, (lane, row), out, (row, lane))
+        return
     # Four cells at a time write to each row's cache line together.
     for quad in range(lanes // 4):
         c = np.uint64(4 * quad)
@@ -235,7 +248,7 @@ def _keep_latest(history: Array, count: int) -> None:
         front[k] = latest[k]
 
 
-@jit
+@inner_jit
 def _admit(
     frames: Array, cell: int, held: int, count: int, side: SideState, gaussian: bool
 ) -> None:
@@ -249,7 +262,7 @@ def _admit(
     size, lanes = rows.shape
     for i in range(run):
         _transpose(frames[i, cell if cells > 1 else 0 :], history[held + i])
-    _distances(history, held, run, held - size + 1, size, new)
+    _distances(history, held, run, held - size + 1, size, new, (frames, run, cell))
     to_affinity(new[: run * size], sharpness, gaussian)
     for i in range(run):
         slot = m = (count + i) % size
@@ -262,7 +275,7 @@ def _admit(
                 pairs[p, c] = new[j, c]
 
 
-@jit
+@inner_jit
 def _exchange(
     sums: Array, slot: int, first: int, a: Array, b: Array, old_a: Array, old_b: Array
 ) -> None:
@@ -289,7 +302,7 @@ def _exchange(
                 sums[slot, c] += product
 
 
-@jit
+@inner_jit
 def _normalised_totals(rows_a: Array, rows_b: Array, cross: Array, like: Array, out: Array) -> None:
     """Eq. 6 and the two kernels' own traces, dividing in the precision of `like`."""
     size, lanes = cross.shape
@@ -305,7 +318,7 @@ def _normalised_totals(rows_a: Array, rows_b: Array, cross: Array, like: Array, 
                 out[2, c] += a * inverse
 
 
-@jit
+@inner_jit
 def _plain_totals(rows_a: Array, rows_b: Array, cross: Array, out: Array) -> None:
     size, lanes = cross.shape
     shared = rows_a.shape[1] == 1
@@ -319,88 +332,13 @@ def _plain_totals(rows_a: Array, rows_b: Array, cross: Array, out: Array) -> Non
         out[1, c] = out[1, 0] if shared and c else rows_a[:, c].sum()
 
 
-@jit
+@inner_jit
 def _add_products(a: Array, b: Array, out: Array) -> None:
     """Add the sum over rows of a * b to `out` (lanes,); either may have a single lane."""
     one_a, one_b = a.shape[1] == 1, b.shape[1] == 1
     for m in range(len(a)):
         for c in range(len(out)):
             out[c] += (a[m, 0] if one_a else a[m, c]) * (b[m, 0] if one_b else b[m, c])
-
-
-@jit
-def _rebuild(frames: Array, last: int, band: Array, rule: Array, maxmin: bool, out: Array) -> None:
-    """The kernel's pairs for the window that ends at `last`, from a ring of distances.
-
-    Each row of `band` holds one frame's distances to those before it. `rule` is the sharpness or,
-    with `maxmin`, the scale.
-    """
-    size, pairs = len(band), out.reshape(-1)
-    _distances(frames, last, 1, last - size + 1, size - 1, band[last % size])
-    for n in range(1, size):
-        row = band[(last + 1 + n) % size, size - 1 - n :].ravel()
-        target = pairs[n * (n - 1) // 2 * out.shape[1] :]
-        for k in range(len(row)):
-            target[k] = row[k]
-    if maxmin:
-        epsilon = np.maximum(rule * largest_nearest(out, size), np.finfo(out.dtype).tiny)
-        rule = (1 / epsilon).astype(out.dtype)
-    to_affinity(out, rule, True)
-
-
-@jit
-def _product_rows(a: Array, b: Array, out: Array) -> None:
-    """The row sums (frames, lanes) of the product of two kernels' pairs; `a` may have one lane."""
-    out[:] = 1
-    for n in range(1, len(out)):
-        own = out[n]
-        for m in range(n):
-            first, second, other = a[n * (n - 1) // 2 + m], b[n * (n - 1) // 2 + m], out[m]
-            for c in range(len(own)):
-                product = (first[0] if len(first) == 1 else first[c]) * second[c]
-                own[c] += product
-                other[c] += product
-
-
-@jit
-def rebuilt_totals(
-    a_frames: Array,
-    b_frames: Array,
-    rules: tuple[Array, Array],
-    maxmin: tuple[bool, bool],
-    size: int,
-    totals: Array,
-) -> None:
-    """What `advance` gives, under bandwidths that move. Windows share their distances.
-
-    Frames are (time, feature, lanes), and side a may have one lane.
-    """
-    real, pairs, wide = b_frames.dtype, size * (size - 1) // 2, (len(rules[0]), len(rules[1]))
-    a, b = np.empty((pairs, wide[0]), real), np.empty((pairs, wide[1]), real)
-    band_a = np.empty((size, size - 1, wide[0]), real)
-    band_b = np.empty((size, size - 1, wide[1]), real)
-    for n in range(1, size - 1):
-        _distances(a_frames, n, 1, 0, n, band_a[n, size - 1 - n :])
-        _distances(b_frames, n, 1, 0, n, band_b[n, size - 1 - n :])
-    cross, ones = np.empty((size, wide[1]), real), np.ones((size, 1))
-    for t in range(len(totals)):
-        _rebuild(a_frames, t + size - 1, band_a, rules[0], maxmin[0], a)
-        _rebuild(b_frames, t + size - 1, band_b, rules[1], maxmin[1], b)
-        rows_a = row_sums(a, size).astype(np.float64) + 1
-        rows_b = row_sums(b, size).astype(np.float64) + 1
-        _product_rows(a, b, cross)
-        out = totals[t]
-        if len(out) <= 3:
-            _normalised_totals(rows_a, rows_b, cross, b, out)
-            continue
-        _plain_totals(rows_a, rows_b, cross, out)
-        if len(out) == 8:
-            for kind in range(2):
-                kernel, rows = b if kind else a, rows_b if kind else rows_a
-                squares = np.empty(rows.shape, real)
-                _product_rows(kernel, kernel, squares)
-                _add_products(ones, squares, out[4 + kind])
-                _add_products(rows, rows, out[6 + kind])
 
 
 @jit

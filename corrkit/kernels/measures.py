@@ -19,13 +19,13 @@ from corrkit.interfaces.measure import (
     windows_of,
 )
 from corrkit.kernels.matrices import Kernels, WindowRule, mean_squared_distance, sharpness_of
-from corrkit.kernels.rebuilding import SHORT_WINDOW, RebuiltSums, rebuilt_totals
-from corrkit.kernels.sliding import LANES, SlidingSums, Sums, lanes_for
+from corrkit.kernels.rebuilding import RebuiltSums, cells_for
+from corrkit.kernels.sliding import LANES, RunningSums, SlidingSums, Sums, lanes_for
 
 _FOLDS = 16  # the fewest lanes that fill a vector
-_REBUILT_LANES, _LONGEST_REBUILT = 48, 256  # kernels made anew for each window must stay in cache
+_LONGEST_REBUILT = 2000  # frames, since each cell holds two whole matrices
 _WORTH_COMPILING = 20_000  # frames of all cells
-_HELD_VALUES = 1 << 24  # embeddings that a scan keeps at once
+_HELD_VALUES = 1 << 24  # embeddings that a scan keeps at once, or entries of a tracker's kernels
 
 
 def _explained(value: Any, validate: Any) -> Any:
@@ -102,7 +102,7 @@ class InnerProductMeasure(KernelMeasure):
     """A kernel measure that is the inner product of one vector for each side's window.
 
     All shifts are then one matrix product. If the measure also follows from the `sums` of its
-    kernels, it slides in O(N) a frame for as long as the bandwidths stay fixed.
+    kernels, it slides in O(N) a frame between one change of a bandwidth and the next.
     """
 
     @abstractmethod
@@ -167,44 +167,43 @@ class InnerProductMeasure(KernelMeasure):
         rebuilds &= window <= _LONGEST_REBUILT and cells * len(x) >= _WORTH_COMPILING
         if not (self._slides or rebuilds):
             return super().slide(x, y, window)
-        if cells < _FOLDS and len(x) > 2 * _FOLDS * window:
+        folds = self._slides or cells_for(window) >= 3 * _FOLDS
+        if folds and cells < _FOLDS and len(x) > 2 * _FOLDS * window:
             return np.hstack([p._slide_folded(a, b, window) for p, a, b in self._tiles(x, y, 1)])
         return self._slide_lanes(x, y, window)
 
     def _slide_lanes(self, x: Array, y: Array, window: int) -> Array:
         x, y = np.require(x, requirements=["C", "W"]), np.require(y, requirements=["C", "W"])
-        lanes = lanes_for(window) if self._slides else _REBUILT_LANES
+        lanes = lanes_for(window) if self._slides else cells_for(window)
         scores = [
             part._sliding(a[0], b[0], window).scores(x, y, tile * lanes)[window - 1 :]
-            if self._slides
-            else part._rebuilt(a, b, window)
             for tile, (part, a, b) in enumerate(self._tiles(x, y, lanes))
         ]
         return np.concatenate(scores, axis=1, dtype=x.dtype)
 
-    def _rebuilt(self, x: Array, y: Array, window: int) -> Array:
-        assert self.sums is not None
-        totals = rebuilt_totals((x, y), window, [self.epsilon(0), self.epsilon(1)], self.sums)
-        return self.from_sums(totals, window)
-
     def updater(self, x: Array, y: Array, window: int) -> Updater | None:
-        if self._slides:
+        cells = max(len(x), len(y))
+        if "median" in (self.rule(0), self.rule(1)):  # it changes with every frame
+            rebuilds = cells == 1 and window <= 100
+        else:
+            rebuilds = cells * window * max(window, 16) <= _HELD_VALUES
+        if self._slides or (rebuilds and self.sums is not None):
             return self._sliding(x, y, window)
-        if self.sums is None or max(len(x), len(y)) > 1 or window > SHORT_WINDOW:
-            return None
-        epsilons = [self.epsilon(0), self.epsilon(1)]
-        return RebuiltSums((x, y), window, epsilons, self.sums, self.from_sums)
+        return None
 
     @property
     def _slides(self) -> bool:
         fixed = not any(isinstance(self.epsilon(side)[0], str) for side in (0, 1))
         return fixed and self.sums is not None
 
-    def _sliding(self, x: Array, y: Array, window: int) -> SlidingSums:
+    def _sliding(self, x: Array, y: Array, window: int) -> RunningSums:
         assert self.sums is not None
+        epsilons = self.epsilon(0), self.epsilon(1)
+        if not self._slides:
+            return RebuiltSums((x, y), window, epsilons, self.sums, self.from_sums)
         a, b = (
             sharpness_of(scale * epsilon if isinstance(epsilon, np.ndarray) else 1.0, x.dtype)
-            for epsilon, scale in (self.epsilon(0), self.epsilon(1))
+            for epsilon, scale in epsilons
         )
         return SlidingSums((x, y), window, (a, b), self.gaussian, self.sums, self.from_sums)
 

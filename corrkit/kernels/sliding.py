@@ -18,7 +18,7 @@ would send every row to the same few cache sets."""
 
 def lanes_for(window: int) -> int:
     """The cells that slide together: more share the other side's work, but need more cache."""
-    return 144 if window <= 50 else LANES if window <= 200 else 48
+    return 144 if window <= 128 else LANES if window <= 200 else 48
 
 
 class Sums(Enum):
@@ -52,29 +52,25 @@ def _empty_side(frame: Array, window: int, sharpness: Array, diagonal: float) ->
     )
 
 
-class SlidingSums:
-    """The running state for some cells, whose bandwidths stay fixed."""
+class RunningSums:
+    """The running state for some cells. A subclass gives the compiled loop, and its arguments."""
+
+    _loop: Callable[..., None]
+    _state: tuple[object, ...]
 
     def __init__(
         self,
         first_frames: tuple[Array, Array],
         window: int,
-        sharpness: tuple[Array, Array],
-        gaussian: bool,
         sums: Sums,
         finish: Callable[[Array, int], Array],
     ) -> None:
-        # The loop wants a side with a single cell first.
+        # The loops want a side with a single cell first.
         self._swapped = len(first_frames[0]) > len(first_frames[1])
+        self._sides = (1, 0) if self._swapped else (0, 1)
         self._order = list(sums.value) if self._swapped else slice(None)
-        self._sides = [
-            _empty_side(first_frames[side], window, sharpness[side], float(gaussian))
-            for side in ((1, 0) if self._swapped else (0, 1))
-        ]
-        self._cross = aligned(self._sides[1][3].shape, np.float64, window * float(gaussian))
-        self._shape = len(sums.value), self._cross.shape[1]
-        self._window, self._gaussian, self._finish = window, gaussian, finish
-        self._count = 0
+        self._shape = len(sums.value), max(map(len, first_frames))
+        self._window, self._finish, self._count = window, finish, 0
 
     def scores(self, x: Array, y: Array, first_cell: int = 0) -> Array:
         """Take frames (time, cells, feature), ours from `first_cell` on; score after each."""
@@ -83,15 +79,12 @@ class SlidingSums:
     def _totals(self, x: Array, y: Array, first_cell: int) -> Array:
         a, b = (y, x) if self._swapped else (x, y)
         totals = np.zeros((len(x), *self._shape))
-        loops.advance(
+        self._loop(
             a if a.flags.carray else a.copy(),
             b if b.flags.carray else b.copy(),
             first_cell,
             self._count,
-            self._sides[0],
-            self._sides[1],
-            self._cross,
-            self._gaussian,
+            *self._state,
             totals,
         )
         self._count += len(x)
@@ -103,3 +96,24 @@ class SlidingSums:
         if totals.shape[1] == 1:  # arithmetic on numbers is ten times as quick as on arrays
             return np.array([self._finish(totals[:, 0], self._window)])
         return self._finish(totals, self._window)
+
+
+class SlidingSums(RunningSums):
+    """The running state for some cells, whose bandwidths stay fixed."""
+
+    def __init__(
+        self,
+        first_frames: tuple[Array, Array],
+        window: int,
+        sharpness: tuple[Array, Array],
+        gaussian: bool,
+        sums: Sums,
+        finish: Callable[[Array, int], Array],
+    ) -> None:
+        super().__init__(first_frames, window, sums, finish)
+        self._state = (
+            *(_empty_side(first_frames[k], window, sharpness[k], gaussian) for k in self._sides),
+            aligned((window, self._shape[1]), np.float64, window * gaussian),
+            gaussian,
+        )
+        self._loop = loops.advance

@@ -1,7 +1,9 @@
-"""The trace's O(N) update against the same in NumPy, batched over cells, on one core.
+"""The trace's O(N) update against NumPy's, and the default bandwidth against a fixed one.
 
 python tests/benchmarks/trace_update.py
 """
+
+import functools
 
 import dask
 import numpy as np
@@ -47,6 +49,20 @@ def track(trace, x, y, window):
         tracker.update(a, b)
 
 
+def side_by_side(calls, y, rounds):
+    """Nanoseconds for a cell and frame. The calls take turns, so that they meet the same load."""
+    costs = [[best_cpu(call, 1) for call in calls] for _ in range(rounds)]
+    return 1e9 * np.min(costs, axis=0) / len(y) / y.shape[1]
+
+
+def defaults(label, x, y, window):
+    fixed = functools.partial(corrkit.measure, bandwidth=BANDWIDTH)
+    measures = fixed("trace"), "trace", fixed("hsic"), "hsic"
+    calls = [functools.partial(corrkit.correspond, x, y, each, window) for each in measures]
+    pairs = side_by_side(calls, y, 3).reshape(2, 2)
+    print(f"{label:<40}{window:>4}", *(f"{a:>7.0f}{b:>6.0f}{b / a:>5.1f}" for a, b in pairs))
+
+
 def compare(trace, x, y, window):
     last = corrkit.correspond(x, y, trace, window)[-1]
     np.testing.assert_allclose(numpy_update(x, y, window, True), last, rtol=1e-3)
@@ -56,7 +72,7 @@ def compare(trace, x, y, window):
         lambda: corrkit.correspond(x, y, trace, window),
         lambda: track(trace, x, y, window),
     ]
-    plain, tuned, *ours = (1e9 * best_cpu(call) / len(x) / y.shape[1] for call in calls)
+    plain, tuned, *ours = side_by_side(calls, y, 5)
     print(f"N = {window}: NumPy by differences {plain:.0f}, by products {tuned:.0f}")
     for name, cost in zip(("correspond", "tracker"), ours, strict=True):
         print(f"  {name} {cost:.0f}: {plain / cost:.1f} and {tuned / cost:.1f} times as fast")
@@ -72,6 +88,19 @@ def main():
     for window in (10, 25, 100, 300, 1000):
         cost = best_cpu(lambda n=window: corrkit.correspond(x, some, trace, n), 2) / len(x) / 80
         print(f"N = {window}: {1e9 * cost:.0f}, or {1e9 * cost / window:.1f} for each of the N")
+    print("N; then for trace and for hsic: a fixed bandwidth, the default, and their ratio")
+    x, y = x[:1000], y[:1000]
+    long = rng.standard_normal((2, 100_000, 1, 3), np.float32)
+    shapes = {
+        "576 cells of 32 features": (x, y),
+        "144 cells, in float64": (x.astype(float), y[:, :144].astype(float)),
+        "144 cells, random walks": (x.cumsum(axis=0), y[:, :144].cumsum(axis=0)),
+        "576 cells of 2 features": (x, y[..., :2].copy()),
+        "one cell of 3 features, 100,000 frames": (long[0, :, 0], long[1]),
+    }
+    for label, sides in shapes.items():
+        for window in (25, 100):
+            defaults(label, *sides, window)
 
 
 if __name__ == "__main__":

@@ -128,10 +128,11 @@ def test_parts_at_any_depth_share_their_kernels(call, rng, monkeypatch):
     made, compute = [], Kernels._computed
     monkeypatch.setattr(Kernels, "_computed", lambda *given: made.append(1) or compute(*given))
     x, y = related(rng, 30)
-    call(measure("trace"), x, y[:, None])
+    rule = {"bandwidth": "median"}  # under the others, each part slides on its own
+    call(trace := measure("trace", **rule), x, y[:, None])
     alone, plain = len(made), {"normalize": "none"}
-    inner = measure("maximum", of=["hsic", measure("hsic", unbiased=True)], **plain)
-    call(measure("sum", of=["trace", inner], **plain), x, y[:, None])
+    hsics = [measure("hsic", unbiased=unbiased, **rule) for unbiased in (False, True)]
+    call(measure("sum", of=[trace, measure("maximum", of=hsics, **plain)], **plain), x, y[:, None])
     assert len(made) == 2 * alone > 0
 
 
