@@ -23,7 +23,8 @@ def jit(function: Function) -> Function:
     """Compile a serial loop with numba, so that it releases the GIL and NaN still behaves.
 
     The result is cached on disk where that is possible. Keep a loop and the loops that it calls in
-    one module, since numba's cache misses edits elsewhere.
+    one module, since numba's cache misses edits elsewhere. Test a sum with ``abs(a + b) < inf``:
+    the compiler may take ``isfinite(a + b)`` for true.
 
     Parameters
     ----------

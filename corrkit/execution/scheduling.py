@@ -51,7 +51,7 @@ def blocks(count: int, size: int) -> list[slice]:
 def stream_block_size(count: int, row_bytes: int) -> int:
     """The rows in each block of a stream, given the memory that computing one row takes."""
     most = BLOCK_BYTES // max(1, row_bytes)
-    return block_size(count, min(most, max(_BLOCK_FRAMES, most // 256)))  # few tasks for tiny rows
+    return block_size(count, min(most, max(_BLOCK_FRAMES, most // 32)))  # few tasks for tiny rows
 
 
 @dataclass(frozen=True)

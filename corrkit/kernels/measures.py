@@ -18,12 +18,14 @@ from corrkit.interfaces.measure import (
     rotations,
     windows_of,
 )
+from corrkit.kernels.bands import scan_band
 from corrkit.kernels.matrices import Kernels, WindowRule, mean_squared_distance, sharpness_of
 from corrkit.kernels.rebuilding import RebuiltSums, cells_for
 from corrkit.kernels.sliding import LANES, RunningSums, SlidingSums, Sums, lanes_for
 
 _FOLDS = 16  # the fewest lanes that fill a vector
 _LONGEST_REBUILT = 2000  # frames, since each cell holds two whole matrices
+_FEW_CELLS = 8  # with more, embedding the moving side is a small part of a scan
 _WORTH_COMPILING = 20_000  # frames of all cells
 _HELD_VALUES = 1 << 24  # embeddings that a scan keeps at once, or entries of a tracker's kernels
 
@@ -121,6 +123,13 @@ class InnerProductMeasure(KernelMeasure):
     def from_sums(self, totals: Array, size: int) -> Array:
         """Scores from totals (kinds, ...) of windows of `size` frames."""
         raise NotImplementedError
+
+    def pair_weights(self, vectors: Array, size: int) -> Array | None:
+        """If a score is a weighted sum of the other kernel's pairs, each less 1, those weights.
+
+        `vectors` (length, ...) are one side's embeddings, and the weights are (pairs, ...).
+        """
+        return None
 
     def score_batch(self, x: Array, y: Array) -> Array:
         scores = [
@@ -222,7 +231,16 @@ class InnerProductMeasure(KernelMeasure):
         """Scan with a single cell on the moving side, embedding each of its windows once."""
         views = windows_of(x, window), windows_of(y, window)
         other: Side = 0 if moving else 1
-        still = [self._embedded(views[other][start][None], other)[:, 0] for start in starts]
+        if views[other].shape[2] > _FEW_CELLS:
+            still = [self._embedded(views[other][start][None], other)[:, 0] for start in starts]
+        else:
+            vectors = self._embedded(views[other][starts], other)
+            weights, (epsilon, scale) = self.pair_weights(vectors, window), self.epsilon(moving)
+            if isinstance(epsilon, np.ndarray) and weights is not None:
+                frames, sharpness = (x, y)[moving][:, 0], sharpness_of(scale * epsilon, x.dtype)
+                weights = weights.transpose(1, 2, 0)
+                return scan_band(frames, sharpness, window, weights, starts, shifts)
+            still = list(vectors.swapaxes(0, 1).copy())
         scores = np.empty((len(starts), shifts, still[0].shape[1]), x.dtype)
         for some in batches(int(starts[-1]) + shifts, window * window // 4):
             moved = self._embedded(views[moving][some], moving)[:, :, 0].T

@@ -25,6 +25,7 @@ _ALIKE = 0.7  # the share of two stretches that must coincide
 _CHOPPED = 16  # frames: with less between shared repeats, a log is one of held values
 _WILD, _SKIRT, _JUMP, _LEAP = 5.0, 2.5, 4.0, 2.5  # robust standard deviations
 _GAIN, _GAIN_SPAN = 1.8, 32  # a ratio of activity, between so many frames before and after
+_GAIN_FRAMES = 2000  # in more, that ratio arises by chance
 _NEAR = 8  # frames: closer disturbances are one event
 _SAMPLE = 50_000
 
@@ -251,7 +252,9 @@ def _regained(x: list[Array], y: list[Array], few: int) -> Array:
     if count < 8 * _GAIN_SPAN:
         return np.zeros(count, bool)
     a, b = (_most(_gain_change, side) for side in (x, y))
-    runs = runs_of((a * b > 0) & (np.minimum(abs(a), abs(b)) > np.log(_GAIN)), _NEAR)
+    # The largest changes that chance gives grow with the root of the logarithm of their number.
+    least = np.log(_GAIN) * max(1, np.log(count) / np.log(_GAIN_FRAMES)) ** 0.5
+    runs = runs_of((a * b > 0) & (np.minimum(abs(a), abs(b)) > least), _NEAR)
     if len(runs) > few:
         return np.zeros(count, bool)
     tops = np.array([start + abs(a + b)[start:stop].argmax() for start, stop in runs], int)

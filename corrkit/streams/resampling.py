@@ -56,23 +56,17 @@ def _thinned(times: Array, values: Array, origin: float, sample_step: float) -> 
 
 def _interpolate(times: Array, values: Array, ticks: Array, sample_step: float) -> Array:
     """Straight lines between neighbouring samples; a tick on a sample takes that one alone."""
-    if not len(times):
-        return np.full((len(ticks), values.shape[1]), np.nan)
-    slack = 1e-4 * sample_step
-    before = np.searchsorted(times, ticks + slack, side="right") - 1
-    after = np.searchsorted(times, ticks - slack)
-    known = (before >= 0) & (after < len(times))
-    before, after = before.clip(0, len(times) - 1), after.clip(0, len(times) - 1)
-    apart = times[after] - times[before]
-    share = np.divide(ticks - times[before], apart, out=np.zeros(len(ticks)), where=apart > 0)
-    with np.errstate(invalid="ignore"):
-        frames: Array = values[before] + share[:, None] * (values[after] - values[before])
-    frames[~known | (apart > GAP * sample_step)] = np.nan
-    return frames
+    from corrkit.streams.filtering import interpolated
+
+    times, ticks = (np.require(v, float, ["C", "W"]) for v in (times, ticks))
+    values = np.require(values, requirements=["C", "W"])
+    return interpolated(times, values, ticks, 1e-4 * sample_step, GAP * sample_step)
 
 
 def _decimate(times: Array, values: Array, clock: Clock, sample_step: float) -> Array:
     """A windowed sinc over a finer even grid, weighted anew where some of the grid is missing."""
+    from corrkit.streams.filtering import low_passed
+
     ratio = clock.step / sample_step
     # A grid that misses the samples is made finer, lest interpolation's images fold back.
     factor = round(ratio) if abs(ratio - round(ratio)) < 1e-6 else math.ceil(2 * ratio - 1e-6)
@@ -81,15 +75,4 @@ def _decimate(times: Array, values: Array, clock: Clock, sample_step: float) -> 
     first, last = clock.first - _REACH, clock.first + len(clock) - 1 + _REACH
     grid = clock.origin + np.arange(first * factor, last * factor + 1) * (clock.step / factor)
     fine = _interpolate(times, values, grid, sample_step)
-    known = np.isfinite(fine)
-
-    def filtered(series: Array, weights: Array) -> Array:
-        spans = np.lib.stride_tricks.sliding_window_view(series, len(taps), axis=0)[::factor]
-        return np.asarray(np.einsum("tck,k->tc", spans, weights))
-
-    weight = filtered(known.astype(float), taps)
-    present = filtered(known.astype(float), np.abs(offsets) <= 0.5) >= (factor + 1) // 2
-    frames = np.full(weight.shape, np.nan)
-    enough = present & (weight > 0.4 * taps.sum())
-    np.divide(filtered(np.where(known, fine, 0), taps), weight, out=frames, where=enough)
-    return frames
+    return low_passed(np.ascontiguousarray(fine.T), taps, factor)

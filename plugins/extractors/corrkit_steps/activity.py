@@ -29,6 +29,8 @@ _RIVAL = 0.5  # of the highest peak: uneven cycles split the true one
 _PLACES = 9
 _SWING = 0.35  # how far one cycle may differ from those around it
 _SAMPLES_A_CYCLE = 32  # enough for the fastest, once it is blurred
+# Its series, which is exact within a quarter turn and, unlike the library's, is vectorised.
+_COSINE = np.array([(-1) ** k / math.factorial(2 * k) for k in range(10, -1, -1)])
 
 
 class _Windowed(FeatureExtractor):
@@ -60,27 +62,34 @@ class _Windowed(FeatureExtractor):
 
 
 @jit
-def _local_deviation(times: Array, values: Array, ticks: Array, width: float) -> Array:
+def _local_deviation(times: Array, columns: Array, ticks: Array, width: float) -> Array:
     """The standard deviation under a Hann window, and the weight of the samples in it."""
-    count = values.shape[1]
-    out = np.zeros((2, len(ticks), count))
+    out, weights = np.zeros((2, len(ticks), len(columns))), np.empty(len(times))
     firsts = np.searchsorted(times, ticks - width / 2)
     lasts = np.searchsorted(times, ticks + width / 2)
     for tick in range(len(ticks)):
-        first, last = firsts[tick], lasts[tick]
-        weights = np.cos(np.pi / width * (times[first:last] - ticks[tick])) ** 2
-        for column in range(count):
+        some, centre = times[firsts[tick] : lasts[tick]], ticks[tick]
+        for k in range(len(some)):
+            square, cosine = (np.pi / width * (some[k] - centre)) ** 2, 0.0
+            for term in range(len(_COSINE)):
+                cosine = cosine * square + _COSINE[term]
+            weights[k] = cosine**2
+        for column in range(len(columns)):
+            values = columns[column, firsts[tick] : lasts[tick]]
             # From one of the samples, so that rounding gives a constant no envelope.
             mass, total, squares, zero = 0.0, 0.0, 0.0, 0.0
-            for row in range(first, last):
-                if np.isfinite(values[row, column]):
-                    zero = zero if mass else values[row, column]
-                    mass += weights[row - first]
-                    total += weights[row - first] * (values[row, column] - zero)
-            for row in range(first, last):
-                if mass > 0 and np.isfinite(values[row, column]):
-                    deviation = values[row, column] - zero - total / mass
-                    squares += weights[row - first] * deviation**2
+            for k in range(len(values)):
+                zero = values[k]
+                if np.isfinite(zero):
+                    break
+            for k in range(len(values)):
+                known = np.isfinite(values[k])
+                mass += weights[k] if known else 0.0
+                total += weights[k] * (values[k] - zero) if known else 0.0
+            mean = total / mass
+            for k in range(len(values)):
+                deviation = values[k] - zero - mean
+                squares += weights[k] * deviation**2 if np.isfinite(values[k]) else 0.0
             out[0, tick, column] = np.sqrt(squares / mass) if mass > 0 else np.nan
             out[1, tick, column] = mass
     return out
@@ -96,7 +105,7 @@ class Envelope(_Windowed):
     def describe_series(self, series: xr.DataArray, clock: Clock, rate: float) -> Array:
         width = self.width(clock.step, 1 / rate)
         times, values = (
-            np.require(v, float, ["C", "W"]) for v in (series["time"].data, series.data)
+            np.require(v, float, ["C", "W"]) for v in (series["time"].data, series.data.T)
         )
         deviation, mass = _local_deviation(times, values, clock.times, width)
         return np.where(mass > 0.15 * width * rate, deviation, np.nan)  # whole: width * rate / 2

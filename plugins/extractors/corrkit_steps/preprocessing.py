@@ -6,25 +6,36 @@ import numpy as np
 import xarray as xr
 from pydantic import Field, PositiveFloat
 
-from corrkit import Array, Length, State, StreamStep, frames, jit
+from corrkit import Array, Length, State, StreamStep, batches, frames, jit
 from corrkit_steps.filters import floats
 
 _BULK, _BULK_OF_NORMAL = 0.8, 1.2816  # a share of the values, and how many deviations hold it
 _RINGING = 4  # deviations of the frames that the whole filter made
+_STRETCH = 1024  # frames that are filtered together, in the cache
 _ROUNDING = 64  # units in the last place: a smaller spread is arithmetic, not signal
 
 
-def _centre_and_spread(series: Array) -> tuple[float, float]:
-    known = series[np.isfinite(series)]
-    if not known.size:
-        return 0.0, np.inf
-    centre = float(np.median(known))
-    distances = np.abs(known - centre)
-    noise = _ROUNDING * np.finfo(series.dtype).eps * abs(centre)
-    if (spread := np.quantile(distances, _BULK) / _BULK_OF_NORMAL) > noise:
-        return centre, float(spread)
-    events = distances[distances > noise]  # it rests most of the time
-    return centre, float(np.median(events)) if events.size else np.inf
+def _quantiles(ordered: Array, first: Array | int, end: Array, share: float) -> Array:
+    """Of each sorted row's values from `first` to `end`; NaN if it has none."""
+    place = first + share * (end - first - 1)
+    low, high = (
+        ordered[np.arange(len(ordered)), at.clip(0, ordered.shape[1] - 1).astype(int)].astype(float)
+        for at in (np.floor(place), np.ceil(place))
+    )
+    return np.where(end > first, low + (high - low) * (place % 1), np.nan)
+
+
+def _centres_and_spreads(series: Array) -> Array:
+    """(2, columns), of (columns, time)."""
+    known = np.isfinite(series)
+    ordered, count = np.sort(np.where(known, series, np.nan)), known.sum(axis=1)
+    centre = np.nan_to_num(_quantiles(ordered, 0, count, 0.5)).astype(series.dtype)
+    distances = np.sort(np.abs(ordered - centre[:, None]))
+    noise = _ROUNDING * np.finfo(series.dtype).eps * np.abs(centre)
+    bulk = _quantiles(distances, 0, count, _BULK) / _BULK_OF_NORMAL
+    # A series that rests most of the time is scaled by its events.
+    events = _quantiles(distances, (distances <= noise[:, None]).sum(axis=1), count, 0.5)
+    return np.stack([centre, np.where(bulk > noise, bulk, np.where(events > 0, events, np.inf))])
 
 
 class Robust(StreamStep):
@@ -44,8 +55,9 @@ class Robust(StreamStep):
 
     def calibrate(self, sample: xr.DataArray) -> State:
         columns = floats(sample).reshape(len(sample), -1).T
-        both = np.array([_centre_and_spread(series) for series in columns])
-        centre, spread = both.T.reshape(2, *sample.shape[1:])
+        parts = (columns[some].copy() for some in batches(len(columns), len(sample)))
+        both = np.hstack([*map(_centres_and_spreads, parts)])
+        centre, spread = both.reshape(2, *sample.shape[1:])
         varying = np.isfinite(spread).sum(axis=-1, keepdims=True).clip(1) if self.per_cell else 1
         return {"centre": centre, "spread": spread, "gain": np.ones_like(spread) / varying**0.5}
 
@@ -64,15 +76,23 @@ def _even_filter(values: Array, weights: Array) -> tuple[Array, Array]:
     No offset or slope gets through, even beside a gap or an end. Also says where all k were.
     """
     count, width = values.shape
-    out, terms = values - values, np.zeros(values.shape, np.int32)
-    for t in range(count):
-        for k in range(1, min(len(weights), t, count - 1 - t) + 1):
-            for i in range(width):
-                bend = values[t - k, i] - 2 * values[t, i] + values[t + k, i]
-                if np.isfinite(bend):
-                    out[t, i] += weights[k - 1, i] * bend
-                    terms[t, i] += 1
-    return out, terms == len(weights)
+    out, whole = np.empty(values.shape), np.empty(values.shape, np.bool_)
+    for i in range(width):
+        series = values[:, i].copy()
+        sums, terms = series - series, np.zeros(count, np.int32)
+        for start in range(0, count, _STRETCH):
+            for k in range(1, len(weights) + 1):
+                first, weight = max(start, k), weights[k - 1, i]
+                before, own, after = series[first - k :], series[first:], series[first + k :]
+                total, counted = sums[first:], terms[first:]
+                for t in range(min(start + _STRETCH, count - k) - first):
+                    bend = before[t] - 2 * own[t] + after[t]
+                    known = abs(bend) < np.inf
+                    total[t] += weight * bend if known else 0.0
+                    counted[t] += known
+        for t in range(count):
+            out[t, i], whole[t, i] = sums[t], terms[t] == len(weights)
+    return out, whole
 
 
 def _rings(filtered: Array, whole: Array) -> bool:

@@ -29,11 +29,43 @@ def _middle(values: Array, count: int) -> float:
 
 
 @jit
+def _of_seven(a: float, b: float, c: float, d: float, e: float, f: float, g: float) -> float:
+    """Their median, with no branches."""
+    a, f, b, g = min(a, f), max(a, f), min(b, g), max(b, g)
+    a, d, c, e = min(a, d), max(a, d), min(c, e), max(c, e)
+    b, d, f = max(a, b), min(d, f), max(d, f)
+    c, g = min(c, g), max(c, g)
+    c, d, g = min(c, d), min(max(c, d), g), max(max(c, d), g)
+    e = min(e, f)
+    b, e = min(b, e), max(b, e)
+    return min(max(b, d), e)
+
+
+@jit
+def _calm(times: Array, series: Array, within: float) -> Array:
+    """The samples that have all their neighbours, and are not wild: a quick pass for most."""
+    calm = np.zeros(len(series), np.bool_)
+    for i in range(len(series) - 2 * _REACH):
+        a, b, c, own = series[i], series[i + 1], series[i + 2], series[i + 3]
+        e, f, g = series[i + 4], series[i + 5], series[i + 6]
+        m = _of_seven(a, b, c, own, e, f, g)
+        off = abs(own - m)
+        usual = _of_seven(
+            abs(a - m), abs(b - m), abs(c - m), off, abs(e - m), abs(f - m), abs(g - m)
+        )
+        near = max(times[i + 6] - times[i + 3], times[i + 3] - times[i]) < within
+        known = abs(a + b + c + own + e + f + g) < np.inf  # isfinite of a sum is optimised away
+        calm[i + 3] = near & known & (off <= _WILD * usual)
+    return calm
+
+
+@jit
 def _mended(times: Array, values: Array, within: float) -> Array:
     """Hampel's filter: a wild sample, or a lone missing one, becomes its neighbours' median."""
     out, near = values.copy(), np.empty(2 * _REACH + 1)
-    for row in range(len(values)):
-        for column in range(values.shape[1]):
+    for column in range(values.shape[1]):
+        for place in np.flatnonzero(~_calm(times, values[:, column].copy(), within)):
+            row = int(place)
             count = 0
             for other in range(max(0, row - _REACH), min(len(values), row + _REACH + 1)):
                 if np.isfinite(values[other, column]) and abs(times[other] - times[row]) < within:

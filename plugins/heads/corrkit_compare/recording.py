@@ -12,6 +12,7 @@ import corrkit
 from corrkit import Job
 from corrkit_compare.sides import is_one_set
 
+_AT_ONCE = 1 << 19  # samples: a longer log is looked at in stretches, to bound the memory
 _UNEVEN = 0.3  # of their mean: updates whose intervals spread more are averaged in pairs
 
 
@@ -29,18 +30,23 @@ class Logging:
         """Look at the samples of both sides."""
         clock = job.changed(rate=None, max_rate=None).clock
         signals = job.open(job.recipe.x), job.open(job.recipe.y)
-        x, y = (corrkit.extract(signal, clock=clock) for signal in signals)
-        if is_one_set(job):  # a channel shares all its own peculiarities with itself
-            x, y = x[:, ::2], x[:, 1::2]
-        found = corrkit.shared_artefacts(x, y)
-        aspects: dict[str, Any] = {}
-        if found.spoilt.any():
-            aspects["skip"] = (clock.start + (found.spans - 0.5) * clock.step).tolist()
-            spans = found.spans[np.isin(found.spans[:, 1], np.flatnonzero(found.steps))]
-            aspects["steps"] = (clock.start + (spans.mean(axis=1) - 0.5) * clock.step).tolist()
-        if found.updates is None:
+        skip, steps, updates = [], [], []
+        count = math.ceil(len(clock) / _AT_ONCE)
+        for k in range(count):
+            part = clock[len(clock) * k // count : len(clock) * (k + 1) // count]
+            x, y = (corrkit.extract(signal, clock=part) for signal in signals)
+            if is_one_set(job):  # a channel shares all its own peculiarities with itself
+                x, y = x[:, ::2], x[:, 1::2]
+            found = corrkit.shared_artefacts(x, y)
+            spans = found.spans
+            skip += (part.start + (spans - 0.5) * part.step).tolist()
+            spans = spans[np.isin(spans[:, 1], np.flatnonzero(found.steps))]
+            steps += (part.start + (spans.mean(axis=1) - 0.5) * part.step).tolist()
+            updates += [] if found.updates is None else [np.diff(found.updates)]
+        aspects: dict[str, Any] = {"skip": skip, "steps": steps} if skip else {}
+        if 2 * len(updates) < count:
             return cls(aspects)
-        apart = np.diff(found.updates)
+        apart = np.concatenate(updates)
         even = apart.std() < _UNEVEN * apart.mean()
         rate = clock.rate / float(np.median(apart) if even else 2 * apart.mean())
         return cls(aspects | {"envelope": False}, rate)

@@ -47,6 +47,13 @@ class Hsic(InnerProductMeasure):
         subtract_margins(pairs, margins)
         return np.concatenate([pairs * 2**0.5, kernels.diagonal - 2 * margins]) / size
 
+    def pair_weights(self, vectors: Array, size: int) -> Array | None:
+        if self.normalized:
+            return None
+        # Centring is a projection, so it is enough to centre one side.
+        weight = (2 / (size * (size - 3))) ** 0.5 if self.unbiased else 2**0.5 / size
+        return vectors[: size * (size - 1) // 2] * weight
+
     def by_frame(self, terms: Array, size: int) -> Array:
         shares = row_sums(terms, size) / 2
         return shares if self.unbiased else shares + terms[-size:]

@@ -117,3 +117,17 @@ def test_rhythm_keeps_the_breathing_in_a_heart_rate():
     true = np.interp(clock.times, times, breath)
     assert np.corrcoef(found, true)[0, 1] > 0.95
     assert np.polyfit(true, found, 1)[0] == pytest.approx(0.08, rel=0.25)
+
+
+@given(seed=st.integers(0, 1000), missing=st.sampled_from([0, 0.3]))
+def test_robust_learns_each_columns_own_median_and_bulk(seed, missing):
+    rng = np.random.default_rng(seed)
+    values = rng.standard_t(2, (40 + seed % 2, 5))
+    values[rng.random(values.shape) < missing] = np.nan
+    values[:, 2], values[:, 3], values[:, 4] = 0, 7.7, np.nan
+    values[:3, 2] = 1, -2, 9  # it rests, but for three events
+    state, free = extractor("robust").calibrate(timed(values)), values[:, :2]
+    centre = np.nanmedian(free, axis=0)
+    bulk = np.nanquantile(abs(free - centre), 0.8, axis=0) / 1.2816
+    np.testing.assert_allclose(state["centre"], [*centre, 0, 7.7, 0], atol=1e-12)
+    np.testing.assert_allclose(state["spread"], [*bulk, 2, np.inf, np.inf])
