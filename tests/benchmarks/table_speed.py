@@ -1,43 +1,60 @@
-"""CPU seconds and peak memory to open and read a long table, beside pandas' parsing alone.
+"""`corrkit compare` on a long table, beside reading it and beside pandas' parsing alone.
 
 Usage: python tests/benchmarks/table_speed.py [ROWS]
 """
 
-import subprocess
+import multiprocessing
 import sys
 import tempfile
 from pathlib import Path
 
-import numpy as np
-import pyarrow
-import pyarrow.csv
-import pyarrow.parquet
+from timing import afresh, cost_of
 
-MEASURED = """
-import sys, time, numpy, pandas, xarray, corrkit
-path, modality = sys.argv[1], corrkit.modality_for(sys.argv[1])
-began = time.process_time()
-%s
-peak = open("/proc/self/status").read().split("VmHWM:")[1].split()[0]
-print(f"{time.process_time() - began:.1f} s, {int(peak) / 1000:.0f} MB", end="")
+PARSE = """
+import sys, pandas
+table = pandas.read_csv(sys.argv[1], parse_dates=["time"] * ("dates" in sys.argv[1]) or None)
 """
-WAYS = {
-    "pandas": "pandas.read_csv(path) if path.endswith('csv') else pandas.read_parquet(path)",
-    "corrkit": "signal = modality.open(path)\n"
-    "for start in numpy.arange(signal.start, signal.stop, 100): signal.read(start, start + 100)",
-}
+READ = """
+import sys, numpy, corrkit
+signal = corrkit.modality_for(sys.argv[1]).open(sys.argv[1])
+for start in numpy.arange(signal.start, signal.stop, 100): signal.read(start, start + 100)
+"""
+
+
+def write_tables(folder, count):
+    """At 1 kHz, with b following a by 20 ms."""
+    import numpy as np
+    import pyarrow.csv
+
+    rng, times = np.random.default_rng(0), np.arange(count) / 1000
+    a, noise = rng.normal(size=(2, count))
+    values = {"a": a.round(5), "b": (noise + np.roll(a, 20) / 2).round(5)}
+    clocks = {
+        "even": times,
+        "dates": np.datetime_as_string(np.datetime64("2024-01-01", "ms") + np.arange(count)),
+        "arrivals": np.maximum.accumulate(1.7e9 + times + rng.exponential(0.002, count)).round(4),
+    }
+    options = pyarrow.csv.WriteOptions(quoting_style="none")
+    for name, clock in clocks.items():
+        table = pyarrow.table({"time": clock, **values})
+        pyarrow.csv.write_csv(table, Path(folder, f"{name}.csv"), options)
+
+
+def main(rows="1e7"):
+    print("CPU seconds and MB of whole processes: pandas' parsing, corrkit's reading, compare")
+    with tempfile.TemporaryDirectory() as folder:
+        # In a process of its own, since a child's peak memory starts from its parent's.
+        writer = multiprocessing.Process(target=write_tables, args=(folder, int(float(rows))))
+        writer.start()
+        writer.join()
+        for path in sorted(Path(folder).iterdir()):
+            costs = [cost_of("-c", code, path, program=[sys.executable]) for code in (PARSE, READ)]
+            costs.append(afresh("compare", path))
+            assert not any(cost.status for cost in costs), costs
+            assert '"found": true' in costs[-1].out
+            shown = "".join(f"{cost.cpu:>8.1f}{cost.megabytes:>6.0f}" for cost in costs)
+            print(f"{path.stem:<9}{shown}   {costs[-1].cpu / costs[0].cpu:.1f} times the parsing")
+
 
 if __name__ == "__main__":
-    count, rng = int(float([*sys.argv, 1e7][1])), np.random.default_rng(0)
-    times = np.arange(count) / 1000
-    late = np.maximum.accumulate(1.7e9 + times + rng.exponential(0.002, count)).round(4)
-    a, b = rng.normal(size=(2, count)).round(5)
-    with tempfile.TemporaryDirectory() as folder:
-        for name, clock in {"even.csv": times, "arrivals.csv": late, "even.parquet": times}.items():
-            write = pyarrow.csv.write_csv if name.endswith("csv") else pyarrow.parquet.write_table
-            write(pyarrow.table({"time": clock, "a": a, "b": b}), path := Path(folder, name))
-            for way, code in WAYS.items():
-                cost = subprocess.check_output(
-                    [sys.executable, "-c", MEASURED % code, path], text=True
-                )
-                print(f"{name}, {way}: {cost}")
+    main(*sys.argv[1:])
