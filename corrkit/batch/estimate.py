@@ -13,16 +13,17 @@ from corrkit.batch.job import Job
 from corrkit.batch.runner import Batch
 from corrkit.batch.task import Task
 from corrkit.execution import scheduling
+from corrkit.execution.cache import stored_bytes
 from corrkit.stats.significance import significance
 from corrkit.streams.alignment import Pair
-from corrkit.streams.blocks import row_bytes
+from corrkit.streams.blocks import columns_of
 from corrkit.streams.extraction import extracted
 from corrkit.streams.readers import reader_of
 from corrkit.streams.steps import run_steps, split_chain
 from corrkit.timebase.durations import frames
 
-Trials = dict[tuple[object, ...], tuple[float, int]]
-"""For each shape of recording, the seconds a frame and the cells."""
+Trials = dict[tuple[object, ...], tuple[float, float, int]]
+"""For each shape of recording, the seconds and the cached bytes a frame, and the cells."""
 
 _TRIAL_FRAMES = 300
 _SCORING_PASSES = 2  # one for the test, and about as much again for the head's own output
@@ -66,7 +67,7 @@ def _estimate(task: Task, trials: Trials, workers: int) -> Estimate:
         "to do",
         duration=len(jobs[0].clock) * jobs[0].clock.step,
         seconds=(_FIXED_SECONDS + seconds) / workers,
-        cache_bytes=int(features + 2 * scores),
+        cache_bytes=int(features),
         result_bytes=int(_FIXED_BYTES + scores),
     )
 
@@ -83,8 +84,10 @@ def _costs(job: Job, trials: Trials) -> tuple[float, float, float]:
     shape = (recipe.name, *(reader.template.shape for reader in raw))
     if shape not in trials:
         began = time.perf_counter()
-        loaded = [reader_of(reader.load(), reader.clock) for reader in raw]
+        blocks = [reader.load() for reader in raw]
         extracting = time.perf_counter() - began
+        cached = sum(stored_bytes(columns_of(block)) for block in blocks)
+        loaded = [reader_of(block, r.clock) for block, r in zip(blocks, raw, strict=True)]
         x, y = (
             chain.renamed(run_steps(s, rest)[0].to_stream())
             for s, chain, (_, rest) in zip(loaded[:2], recipe.chains, chains, strict=False)
@@ -97,7 +100,7 @@ def _costs(job: Job, trials: Trials) -> tuple[float, float, float]:
             else:
                 x.compute(), y.compute()
         scoring = _SCORING_PASSES * (time.perf_counter() - began)
-        trials[shape] = (extracting + scoring) / len(x), Pair.of(x, y).cells.size * windowed
-    per_frame, cells = trials[shape]
-    count = len(clock)
-    return per_frame * count, sum(row_bytes(r.template) for r in raw) * count, 4 * cells * count
+        cells = Pair.of(x, y).cells.size * windowed
+        trials[shape] = (extracting + scoring) / len(x), cached / len(x), cells
+    seconds, cached_each, cells = trials[shape]
+    return seconds * len(clock), cached_each * len(clock), 4 * cells * len(clock)

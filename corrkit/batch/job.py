@@ -29,6 +29,7 @@ from corrkit.streams.alignment import Pair, widened_clock
 from corrkit.streams.arrays import reader_for
 from corrkit.streams.caching import Cached
 from corrkit.streams.extraction import extracted
+from corrkit.streams.readers import Reader
 from corrkit.streams.resampling import Resample
 from corrkit.streams.stacking import stacked
 from corrkit.streams.steps import run_steps, split_chain
@@ -79,6 +80,8 @@ class Job:
         self.stamps: dict[str, str] = {}
         self._span = -math.inf, math.inf
         self._signals: dict[str, tuple[Signal, set[Use]]] = {}
+        self._extracted: dict[str, tuple[Reader, set[Use]]] = {}
+        self._scratch: set[str] = set()
         self._stream_keys: list[str] = []
 
     def changed(self, **settings: Any) -> Job:
@@ -231,9 +234,11 @@ class Job:
         if chain.given and chain.given_in == "samples":
             signal, identity = self._unexplained(signal, identity, chain.given)
         files = self.stamp_files(first)
-        with noting_uses() as used:
-            reader = extracted(signal, first, whole)
-        key = digest(identity, files, first.describe(), code_of(first, used=used), repr(whole))
+        if (made := digest(identity, files, first.describe(), repr(whole))) not in self._extracted:
+            with noting_uses() as used:
+                self._extracted[made] = extracted(signal, first, whole), used
+        reader, used = self._extracted[made]
+        key = digest(made, code_of(first, used=used))
         reader = Cached.of(reader, self.cache, key) if cached else reader
         if clock != whole:
             reader = reader.window(clock.first - whole.first, clock)
@@ -269,7 +274,7 @@ class Job:
         if (key := digest(identity, others)) not in self._signals:
             clock = common_clock(signal, signal)
             left = unexplained(extracted(signal, Resample(), clock), given)
-            samples = left.load() if len(left.blocks) <= 2 else left.to_stream(clock.times)
+            samples = left.load() if left.is_small else left.to_stream(clock.times)
             self._signals[key] = ArraySignal(samples, signal.rate), set()
         return self._signals[key][0], key
 
@@ -334,7 +339,10 @@ class Job:
         own = self.clock.between(max(signal.start, self._span[0]), min(signal.stop, self._span[1]))
         clock = widened_clock(self.clock, own, reach)
         if clock == self.clock and name in ("x", "y"):
-            return self.x if name == "x" else self.y
+            stream: xr.DataArray = getattr(self, name)
+            if stream.chunks and reader_for(stream).is_small:  # the head will read it again
+                vars(self)[name] = stream = self.keep("the features", stream)
+            return stream
         return self._side(name, clock)
 
     def keep(self, name: str, stream: xr.DataArray) -> xr.DataArray:
@@ -353,7 +361,7 @@ class Job:
             The same values: in memory if they are few, and otherwise read from the cache.
         """
         reader, times = reader_for(stream), stream.get_index("time")
-        if len(reader.blocks) <= 2:
+        if reader.is_small:
             kept = reader.load(stage=f"computing {name}").assign_coords(time=times)
         else:
             cached = Cached.of(reader, self.cache, self._key(name)).fill(f"computing {name}")
@@ -369,6 +377,11 @@ class Job:
             Its arrays may be lazy.
         """
         write_result(self.folder / "result.zarr", result, self.recipe)
+
+    def tidy(self) -> None:
+        """Drop what was cached for this recipe alone. Its result makes that needless."""
+        for key in self._scratch:
+            self.cache.drop(key)
 
     def _whole_clock(self) -> Clock:
         return self.recipe.clock(self.open(self.recipe.x), self.open(self.recipe.y))
@@ -399,7 +412,9 @@ class Job:
         recipe = self.recipe
         self.stamp_files(recipe.measure, recipe.head, folders=False)
         streams = self._stream_keys, repr(self.clock)
-        return digest(name, self.source, self.stamps, streams, recipe.describe(), code_of(recipe))
+        key = digest(name, self.source, self.stamps, streams, recipe.describe(), code_of(recipe))
+        self._scratch.add(key)
+        return key
 
     def _named(self, error: InputError, source: str) -> InputError:
         """The caller names the input, so only another file needs naming here."""

@@ -180,6 +180,7 @@ class Task:
                 {"answer": answer.sentence, **answer.values, **verdict}, details
             )
             self.folder.publish(staging, summary)
+            job.tidy()
         return summary
 
     def _summary(self, outcome: dict[str, Any], details: dict[str, Any]) -> Summary:

@@ -7,6 +7,7 @@ that is missing or damaged counts as absent. So the cache may be shared or clear
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 import os
 import re
@@ -85,8 +86,7 @@ class Cache:
                 size = max(1, _MEMBER_BYTES // max(1, values[:1].nbytes))
                 index[label] = number, values.dtype.str, values.shape, size
                 for rows in blocks(len(values), size):
-                    content: Any = values[rows].reshape(-1).view(np.uint8).data
-                    archive.writestr(f"{number}/{rows.start}", content)
+                    archive.writestr(f"{number}/{rows.start}", _content(values[rows]))
             archive.writestr(f"{key}/{name}", json.dumps(index))
 
     def load(
@@ -134,6 +134,10 @@ class Cache:
         for _, _, path in self.entries():
             self._remove(path)
 
+    def drop(self, key: str) -> None:
+        """Drop one entry."""
+        self._remove(locate(f"{self.root}/features/{key}")[1])
+
     def _remove(self, path: str) -> None:
         filesystem, _ = locate(self.root)
         with contextlib.suppress(OSError):  # another run is removing or refilling it
@@ -154,13 +158,38 @@ class Cache:
         return arrays
 
 
+def stored_bytes(arrays: State) -> int:
+    """About how much room a block takes."""
+    return sum(len(_content(np.ascontiguousarray(values))) for values in arrays.values())
+
+
+def _content(values: Array) -> Any:
+    content = values.reshape(-1).view(np.uint8).data
+    return _codec().encode(content) if _is_packed(values.dtype) else content
+
+
+def _is_packed(dtype: np.dtype[Any]) -> bool:
+    """Whether to compress: wider numbers end in noise, and hardly shrink."""
+    return dtype.itemsize <= 2
+
+
+@functools.cache
+def _codec() -> Any:
+    import numcodecs
+
+    return numcodecs.Zstd(level=1)
+
+
 def _rows(
     archive: zipfile.ZipFile, rows: slice, number: int, dtype: str, shape: list[int], size: int
 ) -> Array:
     first, stop, _ = rows.indices(shape[0])
     values = np.empty((stop - first, *shape[1:]), dtype)
     for start in range(first // size * size, stop, size):
-        member = np.frombuffer(archive.read(f"{number}/{start}"), dtype)
+        content = archive.read(f"{number}/{start}")
+        member = np.frombuffer(
+            _codec().decode(content) if _is_packed(values.dtype) else content, dtype
+        )
         held = member.reshape(min(size, shape[0] - start), *shape[1:])
         wanted = held[max(0, first - start) : stop - start]
         values[max(0, start - first) :][: len(wanted)] = wanted

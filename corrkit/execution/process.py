@@ -15,6 +15,7 @@ def tune_process() -> None:
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
     os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")  # dask alone parallelises
+    os.environ.setdefault("DASK_ARRAY__RECHUNK__METHOD", "tasks")  # else it imports distributed
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_MMAP_MAX, 0)

@@ -80,6 +80,10 @@ class StreamStep(FeatureExtractor):
         """
         return 0, 0
 
+    def margin_at(self, time: float, step: float) -> int:
+        """The frames needed before the one at a time, if that may be fewer than `margin` says."""
+        return self.margin(step)[0]
+
     def calibrate(self, sample: xr.DataArray) -> State:
         """Learn what depends on the whole recording, such as a mean. Read it back from `state`.
 

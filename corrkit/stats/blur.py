@@ -37,24 +37,26 @@ def blur_reach(sigma: float) -> int:
 def _weights(sigma: float, rows: int, columns: int, offset: int, dtype: np.dtype) -> Array:
     reach = blur_reach(sigma)
     apart = np.subtract.outer(np.arange(rows) + offset, np.arange(columns))
-    total = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2).sum()
-    return np.asarray(np.exp(-0.5 * (apart / sigma) ** 2) * (np.abs(apart) <= reach) / total, dtype)
+    bell = np.pad(np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2), 1)
+    return np.asarray((bell / bell.sum()).astype(dtype).take(apart + reach + 1, mode="clip"))
 
 
-def _along(values: Array, axis: int, sigma: float) -> Array:
+def _along(values: Array, axis: int, sigma: float, only: slice = slice(None)) -> Array:
+    """The blur along one axis, at `only` some of its places."""
     size, reach = values.shape[axis], blur_reach(sigma)
+    first, stop, _ = only.indices(size)
     stacked = values.reshape(math.prod(values.shape[:axis]), size, -1)
-    result = np.empty(stacked.shape, stacked.dtype)
-    for start in range(0, size, _RUN):
-        out = slice(start, min(size, start + _RUN))
-        near = slice(max(0, start - reach), min(size, out.stop + reach))
-        shape = out.stop - start, near.stop - near.start
-        weights = _weights(sigma, *shape, start - near.start, values.dtype)
+    result = np.empty((len(stacked), stop - first, stacked.shape[2]), stacked.dtype)
+    for start in range(first, stop, _RUN):
+        count = min(_RUN, stop - start)
+        out = slice(start - first, start - first + count)
+        near = slice(max(0, start - reach), min(size, start + count + reach))
+        weights = _weights(sigma, count, near.stop - near.start, start - near.start, values.dtype)
         if stacked.shape[2] == 1:
             result[:, out, 0] = stacked[:, near, 0] @ weights.T
         else:
             np.matmul(weights, stacked[:, near], out=result[:, out])
-    return result.reshape(values.shape)
+    return result.reshape(*values.shape[:axis], stop - first, *values.shape[axis + 1 :])
 
 
 def blur(values: Array, sigmas: Sequence[float], average: bool = False) -> Array:
@@ -107,6 +109,11 @@ def blur_over_time(block: xr.DataArray, sigma: float) -> Array:
         after.append(relaid(head, block[rows.start - 1], backwards=True))
     blurred = np.empty_like(values)
     for rows, tail, head in zip(spans, before, after[::-1], strict=True):
-        whole = blur(np.concatenate([tail, values[rows], head]), [sigma], average=True)
-        blurred[rows] = whole[len(tail) : len(whole) - len(head)]
+        whole = np.concatenate([tail, values[rows], head])
+        own = slice(len(tail), len(whole) - len(head))
+        if np.isfinite(whole).all():
+            ones = np.ones((len(whole), *[1] * (whole.ndim - 1)), whole.dtype)
+            blurred[rows] = _along(whole, 0, sigma, own) / _along(ones, 0, sigma, own)
+        else:
+            blurred[rows] = blur(whole, [sigma], average=True)[own]
     return blurred

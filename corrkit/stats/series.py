@@ -13,11 +13,10 @@ import xarray as xr
 from corrkit.execution import scheduling
 from corrkit.execution.scheduling import Call
 from corrkit.interfaces.component import Array
-from corrkit.streams.blocks import joined, row_bytes, segment_rows, segment_starts
-from corrkit.streams.readers import Computed, Reader, reader_of
+from corrkit.streams.blocks import joined, segment_rows, segment_starts
+from corrkit.streams.readers import Computed, InMemory, Reader, reader_of
 
 _PROBES = 8
-_HELD_BLOCKS, _HELD_BYTES = 2, 16 << 20
 _NEAR = 64  # rows: those wanted are read in one piece unless they lie further apart
 
 
@@ -39,8 +38,7 @@ class Series:
     @classmethod
     def of(cls, reader: Reader, first: int = 0, times: Array | None = None) -> Series:
         """Go once through a stream; `times` replace those of its clock."""
-        small = len(reader) * row_bytes(reader.template) <= _HELD_BYTES
-        if small or len(reader.blocks) <= _HELD_BLOCKS:  # its steps need not run for every pass
+        if reader.is_small and not isinstance(reader, InMemory):
             reader = reader_of(reader.load(), reader.clock)
         calls = [Call(_survey, reader.call(rows)) for rows in reader.blocks]
         usable, marks, probes = map(joined, zip(*scheduling.gather(calls), strict=True))

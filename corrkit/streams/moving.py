@@ -31,24 +31,39 @@ def _resampled(values: Array, down: Array, across: Array, spread: bool) -> Array
     Otherwise they are the grid's, and each cell gets the value at its place.
     """
     count, rows, columns = values.shape
-    result, weights = np.zeros_like(values), np.empty((rows, columns), values.dtype)
+    result, one = np.zeros_like(values), np.float32(1)
+    # The grid has a border, so that every place on it or beside it has four corners.
+    wide = columns + 2
+    grid = np.zeros((rows + 2) * wide, values.dtype)
+    weights = grid.copy()
+    inner = grid.reshape(-1, wide)[1:-1, 1:-1], weights.reshape(-1, wide)[1:-1, 1:-1]
     for t in range(count):
-        weights[:] = 0
-        for row in range(rows):
-            for column in range(columns):
-                y, x = down[t % len(down), row, column], across[t % len(down), row, column]
-                if not (-1 < y < rows and -1 < x < columns):
-                    continue
-                for i in range(max(0, int(np.floor(y))), min(rows, int(np.floor(y)) + 2)):
-                    for j in range(max(0, int(np.floor(x))), min(columns, int(np.floor(x)) + 2)):
-                        weight = (1 - abs(y - i)) * (1 - abs(x - j))
-                        if spread:
-                            result[t, i, j] += weight * values[t, row, column]
-                            weights[i, j] += weight
-                        else:
-                            result[t, row, column] += weight * values[t, i, j]
+        given, out = values[t].ravel(), result[t].ravel()
+        ys, xs = down[t % len(down)].ravel(), across[t % len(down)].ravel()
         if spread:
-            result[t] /= np.maximum(weights, _SPARSE)
+            grid[:] = weights[:] = 0
+        else:
+            inner[0][:] = values[t]
+        for cell in range(len(out)):
+            y, x = ys[cell] + one, xs[cell] + one
+            if 0 < y < rows + 1 and 0 < x < columns + 1:
+                top, left = np.uint32(y), np.uint32(x)
+                below, right = y - np.float32(top), x - np.float32(left)
+                for offset, weight in (
+                    (0, (one - below) * (one - right)),
+                    (1, (one - below) * right),
+                    (wide, below * (one - right)),
+                    (wide + 1, below * right),
+                ):
+                    at = np.uint64(top * wide + left + offset)
+                    if spread:
+                        grid[at] += weight * given[cell]
+                        weights[at] += weight
+                    else:
+                        out[cell] += weight * grid[at]
+        for row in range(rows if spread else 0):
+            for column in range(columns):
+                result[t, row, column] = inner[0][row, column] / max(inner[1][row, column], _SPARSE)
     return result
 
 
@@ -66,7 +81,9 @@ def between_grid_and_cells(values: Array, cells: xr.DataArray, to_grid: bool) ->
     """Move values (time, y, x) to or from the places that `cells` has, in each frame or in one."""
     indices = [axis.reshape(-1, *values.shape[1:]) for axis in _indices(cells)]
     known = np.isfinite(values)
-    moved = _resampled(np.where(known, values, 0), indices[0], indices[1], to_grid)
+    moved = _resampled(
+        np.ascontiguousarray(np.where(known, values, 0)), indices[0], indices[1], to_grid
+    )
     return np.where(known.any(axis=(1, 2), keepdims=True), moved, np.nan)
 
 

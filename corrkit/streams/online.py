@@ -55,7 +55,7 @@ class RowBuffer:
         if self._stop + len(times) > len(held) or dtype != held.dtype:
             kept, count = slice(self._start, self._stop), self._stop - self._start
             for name, old in self._columns.items():
-                shape = 2 * count + len(times), *old.shape[1:]
+                shape = count + max(count, len(times)), *old.shape[1:]
                 self._columns[name] = np.empty(shape, np.result_type(old, new[name]))
                 self._columns[name][:count] = old[kept]
             self._start, self._stop = 0, count

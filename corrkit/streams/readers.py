@@ -31,6 +31,7 @@ from corrkit.streams.blocks import (
     row_bytes,
     segment_starts,
     template_of,
+    zeros_like,
 )
 from corrkit.timebase.clock import Clock
 
@@ -92,7 +93,23 @@ class Reader(ABC):
     def load(self, rows: slice | None = None, stage: str = "") -> xr.DataArray:
         """Some rows, or all, computed now on the current scheduler."""
         spans = [rows] if rows else self.blocks
-        return concatenated(list(scheduling.gather(list(map(self.call, spans)), stage)))
+        blocks = scheduling.gather(list(map(self.call, spans)), stage, wave=1)
+        if len(spans) == 1:
+            return next(blocks)
+        # Each block is dropped once it is copied, so the rows are never held twice.
+        columns = columns_of(zeros_like(self.template, self.clock.times))
+        for span, block in zip(spans, blocks, strict=True):
+            for name, values in columns_of(block).items():
+                columns[name] = columns[name].astype(
+                    np.result_type(columns[name], values), copy=False
+                )
+                columns[name][span] = values
+        return labelled(self.template, columns, self.clock.times)
+
+    @property
+    def is_small(self) -> bool:
+        """Whether all rows may be held in memory, so that they need not be computed again."""
+        return len(self) * row_bytes(self.template) <= 2 * scheduling.BLOCK_BYTES
 
     def each_block(self, spans: Sequence[slice] | None = None) -> Iterator[xr.DataArray]:
         """Some blocks, or all rows, holding only a block for each worker at a time."""

@@ -16,6 +16,7 @@ from corrkit.interfaces.extractor import FeatureExtractor, StreamStep
 from corrkit.streams.blocks import (
     SEGMENT_START,
     concatenated,
+    row_bytes,
     segment_rows,
     segment_starts,
     template_of,
@@ -44,7 +45,8 @@ def apply_step(
 
     With a `memory`, the step resumes from the block before.
     """
-    segments = segment_rows(segment_starts(block))
+    looks_around = any(step.margin(frame_step))
+    segments = segment_rows(segment_starts(block)) if looks_around else []
     outputs = []
     for part in [block[rows] for rows in segments] if segments[1:] else [block]:
         if memory and segment_starts(part)[0]:
@@ -64,12 +66,19 @@ def apply_step(
 
 
 def _step_rows(step: StreamStep, source: Reader, rows: slice) -> xr.DataArray:
-    reach = source.clip(widened(rows, *step.margin(source.clock.step)))
-    output = apply_step(step, source.read(reach), source.clock.step)
+    clock = source.clock
+    before = step.margin_at(clock[rows.start :].start, clock.step)
+    reach = source.clip(widened(rows, before, step.margin(clock.step)[1]))
+    output = apply_step(step, source.read(reach), clock.step)
     return output if reach == rows else output[widened(rows, reach.start, -reach.start)]
 
 
 class _Transformed(Computed):
+    @property
+    def row_bytes(self) -> int:
+        source: Reader = self.inputs[1]
+        return max(source.row_bytes, row_bytes(source.template) + row_bytes(self.template))
+
     @property
     def held(self) -> slice:
         source: Reader = self.inputs[1]

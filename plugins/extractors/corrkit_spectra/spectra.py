@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import Field, PositiveFloat, model_validator
+from scipy import fft
 
 from corrkit import Array, Clock, FeatureExtractor, InputError
 
@@ -78,7 +79,7 @@ class _Spectrum(FeatureExtractor):
         for number, channel in enumerate(channels):
             padded = np.pad(channel.astype(np.float32, copy=False), size)
             windows = sliding_window_view(padded, size)[rows] if rows.ndim == 1 else padded[rows]
-            spectra = np.fft.rfft(windows * taper.astype(np.float32), length)
+            spectra = fft.rfft(windows * taper.astype(np.float32), length)
             total = power if self.microphone in (None, number) else bleed
             total += spectra.real**2 + spectra.imag**2
         return (
@@ -138,8 +139,6 @@ class Mfcc(Mel):
         return self
 
     def extract(self, block: xr.DataArray, clock: Clock) -> xr.DataArray:
-        from scipy.fft import dct
-
         decibels = 10 * np.log10(np.maximum(super().extract(block, clock).to_numpy(), _QUIETEST))
-        cepstra = dct(decibels, norm="ortho")[:, : self.coefficients]
+        cepstra = fft.dct(decibels, norm="ortho")[:, : self.coefficients]
         return xr.DataArray(cepstra, dims=("time", "feature"))

@@ -41,7 +41,7 @@ def _leads(scores: Array, times: Array, index: int, factor: float) -> bool:
 def _moves(before: Frame, after: Frame, flow: BlockFlow) -> bool:
     """Whether motion explains the change between two frames, as after a jolt of the camera."""
     places = np.dstack(list(np.indices(before.small.shape, np.float32))[::-1])
-    places += flow.coarse(before, after)
+    places += np.moveaxis(flow.of_small(before, after), 0, -1)
     back = cv2.remap(
         after.small,
         places[..., 0],

@@ -19,17 +19,56 @@ _QUIET = 0.002  # of the blocks: less activity than this is no reason to lay the
 
 
 @jit
-def _lost_activity(motion: Array, covered: Array) -> tuple[float, float]:
+def _lost_activity(frame: Array, covered: Array) -> tuple[float, float]:
     """How many blocks deform with no cell on them or beside them, and how many deform at all."""
     lost = total = np.float32(0)
-    for row in range(motion.shape[0]):
-        for column in range(motion.shape[1]):
-            block = motion[row, column]
-            deforms = (block[0] - block[2]) ** 2 + (block[1] - block[3]) ** 2
-            active = min(deforms, np.float32(_FULL)) / np.float32(_FULL)
-            total += active
-            lost += np.float32(0) if covered[row, column] else active
-    return float(lost), float(total)
+    for i in range(len(frame) // 4):
+        across, down = frame[4 * i] - frame[4 * i + 2], frame[4 * i + 1] - frame[4 * i + 3]
+        active = min(across * across + down * down, np.float32(_FULL))
+        total += active
+        lost += np.float32(0) if covered[i] else active
+    return float(lost) / _FULL, float(total) / _FULL
+
+
+@jit
+def _between(frame: Array, at: Any, right: Any, below: Any, across: float, down: float) -> float:
+    upper = frame[at] + across * (frame[at + right] - frame[at])
+    lower = frame[at + below] + across * (frame[at + below + right] - frame[at + below])
+    return float(upper + down * (lower - upper))
+
+
+@jit
+def _sample(frame: Array, columns: int, xs: Array, ys: Array, covered: Array, out: Array) -> None:
+    """Interpolate a flat frame of four features at each cell's place, and mark the blocks there.
+
+    A cell outside has no motion of its own. It goes with the picture's edge, and so can return.
+    """
+    rows, one, zero = len(xs) // columns, np.float32(1), np.float32(0)
+    last_x, last_y = np.float32(columns - 1), np.float32(rows - 1)
+    wide, high = np.uint64(columns > 1), np.uint64(columns * (rows > 1))
+    corners, across, down = np.empty(len(xs), np.uint32), np.empty_like(xs), np.empty_like(xs)
+    inside = np.empty(len(xs), np.uint8)
+    for i in range(len(xs)):
+        x, y = min(max(xs[i], zero), last_x), min(max(ys[i], zero), last_y)
+        left = np.floor(min(x, max(last_x - one, zero)))
+        top = np.floor(min(y, max(last_y - one, zero)))
+        corners[i], across[i], down[i] = (
+            np.int32(top * np.float32(columns) + left),
+            x - left,
+            y - top,
+        )
+        inside[i] = max(abs(xs[i] - x), abs(ys[i] - y)) < one
+    covered[:] = 0
+    four = np.uint64(4)
+    for i in range(len(xs)):
+        corner, a, d = np.uint64(corners[i]), across[i], down[i]
+        for k in range(four):
+            out[k, i] = _between(frame, four * corner + k, four * wide, four * high, a, d)
+        if inside[i]:
+            covered[corner] = covered[corner + wide] = 1
+            covered[corner + high] = covered[corner + high + wide] = 1
+        else:
+            out[0, i] = out[1, i] = zero
 
 
 @jit
@@ -41,48 +80,32 @@ def _follow(
     `start` (the places) and `tally` (age, lost and total activity) are carried on to the end.
     """
     count, rows, columns, _ = motion.shape
-    values = np.zeros((count, rows, columns, 2), np.float32)
-    places = np.empty((2, count + 1, rows, columns), np.float32)
-    covered, one = np.empty((rows + 1, columns + 1), np.bool_), np.float32(1)
-    places[:, 0], (age, lost, total) = start, tally
+    cells, (age, lost, total) = rows * columns, tally
+    values, places = (
+        np.empty((count, 2 * cells), np.float32),
+        np.empty((2, count, cells), np.float32),
+    )
+    xs, ys = start[0].ravel(), start[1].ravel()
+    covered, found = np.empty(cells, np.uint8), np.empty((4, cells), np.float32)
     for t in range(count):
-        anchors[t] |= age >= soonest and lost > _MOST_LOST * total + _QUIET * rows * columns / (
-            1 - decay
-        )
+        anchors[t] |= age >= soonest and lost > _MOST_LOST * total + _QUIET * cells / (1 - decay)
         if anchors[t]:
             age = lost = total = 0.0
-            for row in range(rows):
-                places[0, t, row], places[1, t, row] = np.arange(columns), row
-        covered[:], frame = False, motion[t]
-        for row in range(rows):
-            for column in range(columns):
-                x, y = places[0, t, row, column], places[1, t, row, column]
-                near_x, near_y = min(max(x, 0), columns - one), min(max(y, 0), rows - one)
-                left, top = np.uint32(near_x), np.uint32(near_y)
-                right, bottom = min(left + 1, columns - 1), min(top + 1, rows - 1)
-                across, down = np.float32(near_x - left), np.float32(near_y - top)
-                inside = max(abs(x - near_x), abs(y - near_y)) < 1
-                for k in range(4):
-                    upper = frame[top, left, k] + across * (
-                        frame[top, right, k] - frame[top, left, k]
-                    )
-                    lower = frame[bottom, left, k] + across * (
-                        frame[bottom, right, k] - frame[bottom, left, k]
-                    )
-                    value = upper + down * (lower - upper)
-                    if k >= 2:  # a cell outside goes with the picture's edge, and so can return
-                        places[k - 2, t + 1, row, column] = (
-                            y if k == 3 else x
-                        ) + value / np.float32(size)
-                    elif inside:
-                        values[t, row, column, k] = value
-                if inside:
-                    covered[top, left] = covered[top, left + 1] = True
-                    covered[top + 1, left] = covered[top + 1, left + 1] = True
-        now_lost, now_total = _lost_activity(frame, covered)
+            for i in range(cells):
+                ys[i], xs[i] = divmod(i, columns)
+        _sample(motion[t].ravel(), columns, xs, ys, covered, found)
+        for axis, now in enumerate((xs, ys)):
+            kept, carried = places[axis, t], found[2 + axis]
+            for i in range(cells):
+                kept[i] = now[i]
+                now[i] += carried[i] / np.float32(size)
+        own, right, down = values[t], found[0], found[1]
+        for i in range(cells):
+            own[2 * i], own[2 * i + 1] = right[i], down[i]
+        now_lost, now_total = _lost_activity(motion[t].ravel(), covered)
         age, lost, total = age + 1, decay * lost + now_lost, decay * total + now_total
-    start[:], tally[:] = places[:, count], (age, lost, total)
-    return values, places[:, :count]
+    tally[:] = age, lost, total
+    return values.reshape(count, rows, columns, 2), places.reshape(2, count, rows, columns)
 
 
 def _as_float32(values: Array) -> Array:
@@ -105,7 +128,14 @@ class Follow(StreamStep):
     span: Length = Field(default="12s", description="Between two anchors, in a long shot.")
 
     def margin(self, step: float) -> tuple[int, int]:
-        return 3 * max(2, frames(self.span, step)) // 2 + 2, 0
+        return max(2, frames(self.span, step)), 0
+
+    def margin_at(self, time: float, step: float) -> int:
+        return int(self._since_anchor(np.array(time), step))
+
+    def _since_anchor(self, times: Array, step: float) -> Array:
+        # Anchors lie at multiples of the span, so that they do not depend on where a block begins.
+        return np.asarray(np.floor(times / step + 0.25) % self.margin(step)[0])
 
     def transform(self, block: xr.DataArray, step: float) -> xr.DataArray:
         return self.resume(block, step, {})
@@ -117,13 +147,10 @@ class Follow(StreamStep):
             or "block_pixels" not in block.coords
         ):
             raise InputError("follow must come straight after the step motion, with follow = true")
-        # Anchors lie at multiples of the span, so that they do not depend on where a block begins.
-        span, ticks = max(2, frames(self.span, step)), np.floor(block["time"].data / step + 0.25)
+        anchors = self._since_anchor(block["time"].data, step) == 0
         if not memory:
-            memory |= {"rows": 0, "places": np.zeros((2, *block.shape[1:3])), "tally": np.zeros(3)}
-        rows = memory["rows"] + np.arange(len(block))
-        anchors = (ticks % span == 0) & (rows >= span // 2) | (rows == 0)
-        memory["rows"] += len(block)
+            anchors[:1] = True
+            memory |= {"places": np.zeros((2, *block.shape[1:3]), np.float32), "tally": np.zeros(3)}
         motion = _as_float32(block.to_numpy())
         values, places = _follow(
             motion,

@@ -12,9 +12,11 @@ from pydantic import Field, PositiveFloat
 
 from corrkit import Array, Clock, FeatureExtractor, InputError
 from corrkit_vision import cuts
-from corrkit_vision.flow import BlockFlow, Frame, surroundings
+from corrkit_vision.flow import BlockFlow, Frame
+from corrkit_vision.loops import surroundings
 from corrkit_vision.pixels import grid_of, longest_hold, on_grid
 
+_FINEST = 1 / 64  # pixels: well below what coding noise adds
 _REPEATS = 2  # the most in a row
 _REPEAT_CHANGE = 0.05  # of the squared change around it
 
@@ -25,7 +27,7 @@ def _fresh_frames(images: Array, times: Array, sample_step: float) -> Array:
     A repeat changes far less than frames just before it and just after it both do.
     """
     change = np.array(
-        [0.0, *(cv2.norm(a, b, cv2.NORM_L2SQR) for a, b in itertools.pairwise(images))]
+        [0.0, *(cv2.norm(a, b, cv2.NORM_L2SQR) for a, b in itertools.pairwise(images[:, ::3]))]
     )
     change[1:] *= np.diff(times) < 1.5 * sample_step
     before, after = np.zeros((2, len(change)))
@@ -35,6 +37,15 @@ def _fresh_frames(images: Array, times: Array, sample_step: float) -> Array:
         after[:-k] = np.maximum(after[:-k], change[k:] * near)
     follows = np.diff(times, prepend=-np.inf) < 1.5 * sample_step
     return np.flatnonzero(~(follows & (change < _REPEAT_CHANGE * np.minimum(before, after))))
+
+
+def _compact(motion: Array) -> Array:
+    """Planes (time, 4, y, x) as half floats (time, y, x, 4), rounded so that they compress."""
+    steps = np.rint(motion * np.float32(1 / _FINEST)).reshape(len(motion), 4, -1)
+    merged = cv2.merge(list(np.moveaxis(steps, 1, 0))).reshape(len(motion), -1)
+    # Adding zero turns -0 into 0.
+    halves = cv2.addWeighted(merged, _FINEST, merged, 0.0, 0.0, dtype=cv2.CV_16F)
+    return np.asarray(halves.reshape(len(motion), *motion.shape[2:], 4))
 
 
 class Motion(FeatureExtractor):
@@ -90,14 +101,12 @@ class Motion(FeatureExtractor):
                 for tick in np.flatnonzero(shares[pair]):
                     motion[tick] += np.float32(shares[pair, tick]) * moved
             frames[pair] = Frame(frames[pair].image)  # frees its other forms
-        values = np.ascontiguousarray(np.moveaxis(motion, 1, -1))
         if not self.follow:
-            return on_grid(values, block, self.block)
+            return on_grid(np.ascontiguousarray(np.moveaxis(motion, 1, -1)), block, self.block)
         # A shot begins with the first tick that is not before its first frame.
         first_ticks = np.ceil((times[starts] - clock.start) / clock.step - 1e-3)
         marks = np.isin(np.arange(len(clock)), first_ticks)
-        halves = cv2.multiply(values.reshape(len(values), -1), 1.0, dtype=cv2.CV_16F)
-        return on_grid(halves.reshape(values.shape), block, self.block).assign_coords(
+        return on_grid(_compact(motion), block, self.block).assign_coords(
             segment_start=("time", marks), block_pixels=self.block
         )
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -20,6 +20,7 @@ from corrkit_media.frames import is_folder, sound_of
 from corrkit_media.streaming import MediaModality, Receiver
 
 _SEGMENT = 20  # seconds
+_RECENT_BYTES = 40 << 20
 _PREROLL = 0.25  # seconds; the first frames after a seek are inexact
 _ROUNDING = 0.0015  # seconds by which a container may round a timestamp
 _JITTER = 0.02  # seconds by which a frame's timestamp may stray and still follow on
@@ -165,6 +166,11 @@ class AudioSignal(Signal):
     stop: float
     rate: float
     other_files: tuple[str, ...]
+    _recent: dict[int, Array] = field(default_factory=dict, repr=False, compare=False)
+    """The segments last decoded: a head looks over a sound before it extracts features."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_recent": {}}
 
     @property
     def track(self) -> int:
@@ -193,8 +199,15 @@ class AudioSignal(Signal):
             return
         for number in range(first // size, (end - 1) // size + 1):
             begin = max(first, number * size)
-            values = self.samples.segment(number)[begin - number * size : end - number * size]
-            yield _labelled(values, begin, self.rate)
+            values = self._segment(number)[begin - number * size : end - number * size]
+            yield _labelled(values.copy(), begin, self.rate)
+
+    def _segment(self, number: int) -> Array:
+        if (values := self._recent.get(number)) is None:
+            self._recent[number] = values = self.samples.segment(number)
+            for old in list(self._recent)[: -max(1, _RECENT_BYTES // values.nbytes)]:
+                self._recent.pop(old, None)
+        return values
 
 
 class Audio(MediaModality):

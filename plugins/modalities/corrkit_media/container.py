@@ -25,6 +25,8 @@ _BACK_OFF = 0.0, 2.0, 10.0, 60.0  # seconds; in MPEG-TS a seek may land after it
 _WITHOUT_TIMESTAMPS = {"aac", "ac3", "aiff", "dts", "eac3", "w64", "wav"}
 # A WAV file's packets are otherwise a few hundred samples, and each costs a Python call.
 _LARGE_PACKETS = {"max_size": "65536", "max_probe_packets": "1"}
+_LAYERED = {"h264"}  # codecs that say reliably which frames no other depends on
+_HURRIED = 0.5  # seconds before the first frame that is wanted
 _NO_BYTE_SEEKING = {"matroska,webm", "ogg"}
 
 
@@ -220,8 +222,17 @@ class Track:
         return replace(self, places=places, last=(begin, end))
 
     def _decoded(self, container: Any, start: float | None) -> Iterator[Any]:
-        streams, arriving = [container.streams[self.index]], self.packets(container, start)
-        return (frame for _, frame in decoded(streams, arriving, from_key_frame=True))
+        stream, arriving = container.streams[self.index], self.packets(container, start)
+        if stream.type == "video" and stream.codec_context.name in _LAYERED:
+            arriving = self._hurried(stream.codec_context, arriving, (start or 0) - _HURRIED)
+        return (frame for _, frame in decoded([stream], arriving, from_key_frame=True))
+
+    def _hurried(self, codec: Any, arriving: Iterator[Any], until: float) -> Iterator[Any]:
+        """The packets, with the decoder told to skip early frames that no other depends on."""
+        for packet in arriving:
+            early = packet.pts is not None and self.time_of(packet) < until
+            codec.skip_frame = "NONREF" if early else "DEFAULT"
+            yield packet
 
 
 def _is_counted(container: Any) -> bool:

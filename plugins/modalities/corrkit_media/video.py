@@ -169,8 +169,10 @@ class VideoSignal(Signal):
 
     def key_frame(self, time: float) -> float:
         """The time of a frame, at or before this one, that needs no earlier frame decoded."""
-        first = next(self.track.frames(time), None)
-        return time if first is None else self.track.time_of(first)
+        with opened(self.track.source) as container:
+            keyed = (p for p in self.track.packets(container, time) if p.is_keyframe)
+            first = next(keyed, None)
+            return time if first is None else max(self.start, self.track.time_of(first))
 
     def read(self, start: float, stop: float) -> xr.DataArray:
         return xr.concat(list(self.pieces(start, stop)), "time")
@@ -191,11 +193,11 @@ class VideoSignal(Signal):
     def _pictures(self, start: float, stop: float) -> Any:
         if start > self.stop + 1:
             return
-        order = FrameOrder(_REORDER)
+        order, brief = FrameOrder(_REORDER), stop - start < _REORDER / self.rate
         for frame in itertools.chain(self.track.frames(start), [None]):
-            if frame is not None:  # shrunk now, while it is in cache, unless it is too early
+            if frame is not None:  # shrunk now, while it is in cache, if it is likely wanted
                 early = (time := self.track.time_of(frame)) < start - _REORDER / self.rate
-                order.add(time, frame if early else self.display.picture(frame))
+                order.add(time, frame if early or brief else self.display.picture(frame))
             for time, kept in order.ready(frame is None):
                 if time >= stop:
                     return

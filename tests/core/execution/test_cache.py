@@ -22,6 +22,7 @@ def test_a_block_with_any_byte_changed_is_read_right_or_not_at_all(
         slice(start, start + count),
     )
     arrays = {"values": np.arange(120.0).reshape(40, 3), "name": np.array(["a", "bc"] * 20)}
+    arrays["halves"] = np.arange(400, dtype=np.float16).reshape(40, 10) // 7
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(cache_module, "_MEMBER_BYTES", 200)
         cache.store(KEY, "block", arrays)

@@ -47,6 +47,31 @@ def test_a_cell_stays_on_its_spot_under_a_shaking_camera(seed):
         assert np.abs(moved + path[: len(moved), axis, None, None]).max() < 3
 
 
+@settings(max_examples=8)
+@given(st.floats(0, 2 * np.pi), st.floats(0.2, 8))
+def test_fast_motion_is_measured_in_every_block(angle, speed):
+    step = speed * np.array([np.cos(angle), np.sin(angle)])
+    cells = followed(filmed(4, 100 - np.outer(np.arange(3), step)))
+    assert np.abs(cells[0, 2:-2, 2:-2] - step).max() < 0.25
+
+
+def test_a_cell_stays_on_a_plain_thing_whose_edge_alone_shows_its_motion():
+    rows, columns = np.indices((HEIGHT, WIDTH))
+    radii = [np.hypot(columns - 45 - 1.5 * n, rows - 65) for n in range(41)]
+    cells = followed(60 + 120 * np.clip(25 - np.array(radii), 0, 1))
+    assert float(cells["place_x"][-1, 6, 4]) * WIDTH == pytest.approx(45 + 1.5 * 39, abs=12)
+
+
+def test_a_read_that_begins_anywhere_gives_the_same_cells():
+    pixels = filmed(5, np.outer(np.arange(70), [0.7, -0.4]) + 150).clip(0, 255).astype(np.uint8)
+    array = xr.DataArray(pixels, {"time": np.arange(70) / FPS}, ("time", "row", "column"))
+    steps = corrkit.extractor("motion", follow=True), corrkit.extractor("follow", span="1s")
+    lazy = corrkit.extract(corrkit.ArraySignal(array, FPS), *steps)
+    spans = [slice(start, start + 2) for start in (1, 24, 25, 26, 49, 60)]
+    for rows, block in zip(spans, corrkit.in_blocks(lazy, spans), strict=True):
+        xr.testing.assert_identical(block, lazy.compute()[rows].rename(None))
+
+
 def test_a_thing_is_traced_across_anchors_and_mapped_back_to_the_picture():
     cells = followed(filmed(0, np.outer(np.arange(75), [-1, 0]) + 150), span="1s")[..., 0]
     assert cells["anchor"].sum() >= 3
