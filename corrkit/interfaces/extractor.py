@@ -81,7 +81,19 @@ class StreamStep(FeatureExtractor):
         return 0, 0
 
     def margin_at(self, time: float, step: float) -> int:
-        """The frames needed before the one at a time, if that may be fewer than `margin` says."""
+        """How many earlier frames the one at a time needs, if at times it is fewer than `margin`.
+
+        Parameters
+        ----------
+        time : float
+            Seconds.
+        step : float
+            Seconds between frames.
+
+        Returns
+        -------
+        int
+        """
         return self.margin(step)[0]
 
     def calibrate(self, sample: xr.DataArray) -> State:

@@ -74,7 +74,10 @@ class BlockFlow:
             before.blurred, after.blurred, guess, size, damping
         )
         # Plain ground beside a moving thing does not change, and must not be given its motion.
-        guess = loops.where_changed(guess, before.small, after.small, size / _COARSER, _UNCHANGED)
+        camera = loops.camera_of(guess, sums, damping)
+        guess = loops.where_changed(
+            guess, camera, before.small, after.small, size / _COARSER, _UNCHANGED
+        )
         return np.concatenate([loops.solved(sums, shifts, guess, damping), around])
 
     def coarse(self, before: Frame, after: Frame, grid: tuple[int, int], size: int) -> Array:

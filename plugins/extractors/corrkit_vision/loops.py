@@ -219,12 +219,23 @@ def refined(
 
 
 @jit
-def where_changed(guess: Array, before: Array, after: Array, size: float, little: float) -> Array:
+def camera_of(motion: Array, sums: Array, damping: float) -> Array:
+    """The median motion of the blocks that show any. A plain one only repeats a guess."""
+    camera = np.zeros(2, np.float32)
+    for axis in range(2):
+        some = motion[axis, ::3, ::3].flatten()[sums[2 * axis, ::3, ::3].flatten() > damping]
+        camera[axis] = np.median(some) if len(some) else 0
+    return camera
+
+
+@jit
+def where_changed(
+    guess: Array, camera: Array, before: Array, after: Array, size: float, little: float
+) -> Array:
     """The guess in blocks whose pixels change by more than a `little`; elsewhere the camera's."""
     _, rows, columns = guess.shape
     out, sums = np.empty_like(guess), np.empty(before.shape[1], np.float32)
     edges = np.minimum(np.arange(columns + 1) * size, before.shape[1]).astype(np.uint32)
-    camera = np.median(guess[0, ::3, ::3]), np.median(guess[1, ::3, ::3])
     for row in range(rows):
         sums[:] = 0
         lines = range(int(row * size), min(int((row + 1) * size), len(before)))
