@@ -38,6 +38,7 @@ from corrkit.timebase.clock import Clock
 _SAMPLE_BYTES = 64 << 20
 _SAMPLE_FRAMES = 256, 16_384  # least and most
 _SAMPLE_STRETCHES = 16
+_TIME_BYTES = 16  # for each row held: its time, and the index of that
 
 _made: dict[str, tuple[Reader, dict[str, str]]] = {}
 """The reader behind each dask array that `Reader.to_stream` made, and the names of its columns."""
@@ -109,7 +110,7 @@ class Reader(ABC):
     @property
     def is_small(self) -> bool:
         """Whether all rows may be held in memory, so that they need not be computed again."""
-        return len(self) * row_bytes(self.template) <= 2 * scheduling.BLOCK_BYTES
+        return len(self) * (row_bytes(self.template) + _TIME_BYTES) <= 2 * scheduling.BLOCK_BYTES
 
     def each_block(self, spans: Sequence[slice] | None = None) -> Iterator[xr.DataArray]:
         """Some blocks, or all rows, holding only a block for each worker at a time."""
