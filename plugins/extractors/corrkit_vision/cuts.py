@@ -38,7 +38,7 @@ def _leads(scores: Array, times: Array, index: int, factor: float) -> bool:
     return bool((factor * scores[near[near != index]] < scores[index]).all())
 
 
-def _moves(before: Frame, after: Frame, flow: BlockFlow) -> bool:
+def moves(before: Frame, after: Frame, flow: BlockFlow) -> bool:
     """Whether motion explains the change between two frames, as after a jolt of the camera."""
     places = np.dstack(list(np.indices(before.small.shape, np.float32))[::-1])
     places += np.moveaxis(flow.of_small(before, after), 0, -1)
@@ -53,12 +53,8 @@ def _moves(before: Frame, after: Frame, flow: BlockFlow) -> bool:
     return left < _UNEXPLAINED * whole
 
 
-def _dissolving(thumbnails: Array, times: Array) -> Array:
+def _dissolving(thumbnails: Array, ends: tuple[Array, Array]) -> Array:
     """How much is new around each frame, if that frame is a mixture of an earlier and a later."""
-    ends = (
-        np.searchsorted(times, times - REACH - 1e-3),
-        np.searchsorted(times, times + REACH + 1e-3) - 1,
-    )
     centred = thumbnails - thumbnails.mean(axis=1, keepdims=True)
     three = np.stack([centred[ends[0]], centred[ends[1]], centred], axis=1)
     (aa, ab, am), (_, bb, bm), (_, _, mm) = np.moveaxis((three @ three.mT).astype(float), 0, -1)
@@ -75,13 +71,21 @@ def _dissolving(thumbnails: Array, times: Array) -> Array:
 def shot_starts(frames: list[Frame], thumbnails: Array, times: Array, flow: BlockFlow) -> list[int]:
     """The frames that begin a shot: the first after a cut, and the middle one of a dissolve."""
     steps = np.abs(np.diff(thumbnails, axis=0, prepend=thumbnails[:1]))
-    change, dissolving = steps.mean(axis=1), _dissolving(thumbnails, times)
+    ends = (
+        np.searchsorted(times, times - REACH - 1e-3),
+        np.searchsorted(times, times + REACH + 1e-3) - 1,
+    )
+    change, dissolving = steps.mean(axis=1), _dissolving(thumbnails, ends)
     cuts = [
         index
         for index in np.flatnonzero((steps > _CHANGE).mean(axis=1) > _CHANGED_SHARE).tolist()
         if _leads(change, times, index, _SUDDEN)
-        and not _moves(frames[index - 1], frames[index], flow)
+        and not moves(frames[index - 1], frames[index], flow)
     ]
+    # The middle of a slow pan is such a mixture too.
     return cuts + [
-        i for i in np.flatnonzero(dissolving).tolist() if _leads(dissolving, times, i, 1)
+        index
+        for index in np.flatnonzero(dissolving).tolist()
+        if _leads(dissolving, times, index, 1)
+        and not moves(frames[ends[0][index]], frames[ends[1][index]], flow)
     ]

@@ -96,7 +96,10 @@ class Motion(FeatureExtractor):
         shares = (overlap / (ends - begins)).round(4).clip(0) * (ends - begins <= hold)
         motion = np.zeros((len(clock), 4 if self.follow else 2, *grid), np.float32)
         for pair in np.flatnonzero(shares.any(axis=1)).tolist():
-            if pair + 1 not in starts and not cuts.unlike(*thumbnails[pair : pair + 2]):
+            linked = not cuts.unlike(*thumbnails[pair : pair + 2]) or (
+                self.follow and cuts.moves(frames[pair], frames[pair + 1], flow)
+            )
+            if linked and pair + 1 not in starts:
                 moved = self._between(flow, frames[pair], frames[pair + 1])
                 for tick in np.flatnonzero(shares[pair]):
                     motion[tick] += np.float32(shares[pair, tick]) * moved

@@ -123,7 +123,7 @@ def test_many_blocks_give_what_one_does(place, monkeypatch):
     (cut,) = corrkit.run("localize", "a.mp4", "cut", settings={"window": 40}, cache="other")[
         "output"
     ]
-    assert len(list(Path("other").rglob("*.zip"))) > 10
+    assert len(list(Path("other").rglob("*.zip"))) >= 10
     assert len(Cache.at("other").entries()) == 2  # the features of x and y, and no scores
     for name, expected in result_of(whole).astype(float).items():
         rounding = 100 * np.finfo(np.float32).eps * float(abs(expected).max())

@@ -97,6 +97,12 @@ def test_a_jolt_of_the_camera_is_no_cut():
     assert len(corrkit.segments_of(followed(filmed(3, path)))) == 1
 
 
+@pytest.mark.parametrize("speed", [0.17, 0.25])
+def test_a_slow_pan_is_no_dissolve(speed):
+    path = np.outer(np.arange(75), [-speed, 0]) + 100
+    assert len(corrkit.segments_of(followed(filmed(4, path)))) == 1
+
+
 def test_live_cells_follow_and_score_as_in_a_batch_run():
     scene = Scene(seconds=7, width=160, height=90, walks=True)
     frames = xr.concat(list(scene.pictures()), "time")[..., 1]
