@@ -41,7 +41,8 @@ def read_csv(source: str, numbers: Collection[str], text: Collection[str] = ()) 
     """
     try:
         with open_source(source) as file:
-            lines = io.TextIOWrapper(file, "utf-8-sig").read().split("\n")
+            errors = "strict" if text else "replace"  # numbers are the same in any code page
+            lines = io.TextIOWrapper(file, "utf-8-sig", errors).read().split("\n")
         table = _table(lines, [*numbers, *text])
         return table.assign(**{name: _numbers(table[name]) for name in numbers})
     except UnicodeDecodeError:

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import csv
 import math
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from PIL import Image
 
-from corrkit import Array, InputError, Signal, UsageError, modality_for
+from corrkit import Array, InputError, Signal, UsageError, modality_for, read_csv
 
 _FIXATION_MAPS = "fixMap_*.mat"
 _FAR_BEYOND = 50  # times the recording's length: milliseconds, or another clock
@@ -88,7 +86,7 @@ def read_fixations(path: Path, video: Signal) -> Fixations:
     try:
         fixations = _from_maps(path, video.rate) if path.is_dir() else _from_table(path, video)
     except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        raise InputError(f"{path}: {str(error).removeprefix(f'{path}: ')}") from None
     if not fixations.during(video.start, video.stop).x.size:
         raise InputError(
             f"{path}: no fixation lies within the picture's {video.start:.2f} to {video.stop:.2f} s"
@@ -117,22 +115,12 @@ def _from_maps(folder: Path, rate: float) -> Fixations:
 
 
 def _from_table(file: Path, video: Signal) -> Fixations:
-    try:
-        table = pd.read_csv(
-            file, sep=None, engine="python", dtype=str, encoding="utf-8-sig", index_col=False,
-            encoding_errors="replace",
-        )  # fmt: skip
-    except (ValueError, csv.Error) as error:
-        raise InputError(f"not a CSV table: {error}") from None
-    table = table.rename(columns=lambda name: name.strip().lower())
-    lasting = {"start", "end"} <= set(table)
+    headings = {name.lower() for name in read_csv(str(file), ["x", "y"]).columns}
+    lasting = {"start", "end"} <= headings
+    if not lasting and "time" not in headings:
+        raise InputError("the columns must be start, end, x and y, or time, x and y")
     names = ["start", "end", "x", "y"] if lasting else ["time", "time", "x", "y"]
-    if any(list(table).count(name) != 1 for name in names):
-        raise InputError(
-            "the columns must be start, end, x and y, or time, x and y; they are "
-            + repr(", ".join(table.columns))[:200]
-        )
-    values = np.stack([_numbers(table[name]) for name in names])
+    values = read_csv(str(file), dict.fromkeys(names))[names].to_numpy().T
     start, end, x, y = values[:, np.isfinite(values).all(axis=0)]
     seen = (x >= 0) & (x <= 1) & (y >= 0) & (y <= 1)
     if 2 * seen.sum() < len(seen):
@@ -143,11 +131,3 @@ def _from_table(file: Path, video: Signal) -> Fixations:
         raise InputError("a fixation ends before it starts; end is a time, and not a duration")
     end = end if lasting else start + 1 / video.rate
     return Fixations(start[seen], end[seen], x[seen], y[seen])
-
-
-def _numbers(column: pd.Series[str]) -> Array:
-    text = column.str.strip().str.replace(",", ".").replace("", "nan")
-    try:
-        return text.to_numpy(object, na_value="nan").astype(float)
-    except ValueError as error:
-        raise InputError(f"the column {column.name}: {error}") from None

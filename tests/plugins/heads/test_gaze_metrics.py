@@ -77,10 +77,11 @@ def test_intervals_resample_clips_and_stretches(rng):
         "y\tx\tend\tstart\n0.5\t0.25\t2\t1\n",
         "start,end,x,y\n1,2,0.25,0.5,\n",
         "start,end,x,y\n1,2,0.25,0.5\n2,3,,\n3,4,1.2,0.5\n",
+        "viewer,start,end,x,y\nRen\udce9,1,2,0.25,0.5\n",  # in Latin-1
     ],
 )
 def test_tables_as_they_are_saved(tmp_path, text):
-    (file := tmp_path / "f.csv").write_bytes(text.encode())
+    (file := tmp_path / "f.csv").write_bytes(text.encode(errors="surrogateescape"))
     found = read_fixations(file, VIDEO)
     assert np.array([found.start, found.end, found.x, found.y]).T.tolist() == [[1, 2, 0.25, 0.5]]
 
@@ -99,9 +100,9 @@ def test_a_gaze_sample_lasts_a_frame(tmp_path):
         ("start,end,x,y\n3,0.2,0.5,0.5\n", "ends before"),
         ("start,end,x,y\n20,21,0.5,0.5\n", "no fixation lies"),
         ("start,end,x,y\n", "no fixation lies"),
-        ("start,end,x,y\n1,2,left,0.5\n", "the column x"),
-        ("a,b\n1,2\n", "the columns must be"),
-        ("\n", "not a CSV"),
+        ("start,end,x,y\n1,2,left,0.5\n", "line 2: 'left' under x"),
+        ("a,x,y\n1,2,3\n", "the columns must be"),
+        ("\n", "needs the columns x, y"),
     ],
 )
 def test_a_bad_table_is_named_with_its_cause(tmp_path, text, cause):
