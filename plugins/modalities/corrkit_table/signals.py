@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,8 @@ from corrkit import GAP, Array, InputError, Signal
 from corrkit_table.columns import Column
 from corrkit_table.parts import Part
 from corrkit_table.timeline import Timeline, check_span, usual_rate
+
+_PIECE_ROWS, _PIECE_VALUES = 1 << 18, 1 << 22
 
 
 class Explained:
@@ -69,7 +71,15 @@ class ColumnSignal(Signal, Explained):
         return self._reopen
 
     def read(self, start: float, stop: float) -> xr.DataArray:
+        return self._rows(self.timeline.index(start), self.timeline.index(max(start, stop)))
+
+    def pieces(self, start: float, stop: float) -> Iterator[xr.DataArray]:
         first, last = self.timeline.index(start), self.timeline.index(max(start, stop))
+        size = min(_PIECE_ROWS, _PIECE_VALUES // len(self.columns) + 1)
+        for row in range(first, max(last, first + 1), size):
+            yield self._rows(row, min(row + size, last))
+
+    def _rows(self, first: int, last: int) -> xr.DataArray:
         times = self.timeline.times(first, last)
         values = np.empty((len(times), len(self.columns)))
         for reader in self._readers if len(times) else ():

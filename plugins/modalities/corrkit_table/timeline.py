@@ -120,7 +120,7 @@ def timeline_of(
         return Timeline(total, usual_rate(stamps), stamps[0], stamps, None, zoned, what)
     del steps
     rows = np.flatnonzero(np.isfinite(stamps))
-    if len(rows) < 2 or not np.ptp(stamps := stamps[rows]):
+    if len(rows) < 2 or not np.ptp(stamps := stamps[rows] if len(rows) < total else stamps):
         raise InputError(f"the time in {what} never changes; pass --rate")
     if len(rows) < total:
         notes.append(f"Rows with no time are left out: {total - len(rows)}.")
@@ -135,11 +135,11 @@ def timeline_of(
     even = None
     if readings is not None and not _is_exact(np.sort(stamps)):
         own = rows if numbers is None or (np.diff(numbers[rows]) <= 0).any() else numbers[rows]
-        even = _evened(stamps, abs(own - own[0]).astype(float))
+        even = _evened(stamps, own)
         if even is not None and _fit_their_stamps(readings, rows, stamps, even):
             even = None
     if even is not None:
-        moved = np.quantile(abs(_sample(even - stamps)), 0.99)
+        moved = np.quantile(abs(_sample(even) - _sample(stamps)), 0.99)
         notes.append(f"The times stray by up to {moved:.2g} s from an even clock, which is used.")
         stamps = even
     if (np.diff(stamps) < 0).any():
@@ -161,8 +161,8 @@ def timeline_of(
 
 def _long_step(stamps: Array) -> float:
     """The usual step, or that between bursts."""
-    steps = abs(np.diff(stamps))
-    if not len(steps := _sample(steps[steps > 0])):
+    steps = np.diff(stamps)
+    if not len(steps := abs(_sample(steps[steps != 0]))):
         raise InputError("its time never changes; pass --rate")
     return float(np.quantile(steps, 0.9 if len(steps) > 100 else 0.5, method="lower"))
 
@@ -224,15 +224,19 @@ def _is_exact(stamps: Array) -> bool:
 def _evened(stamps: Array, numbers: Array) -> Array | None:
     """The even clock behind times of arrival, or None if the samples were not evenly taken."""
     pieces = max(1, len(stamps) // _PIECE)
-    fitted = []
-    for own, counted in zip(*(np.array_split(v, pieces) for v in (stamps, numbers)), strict=True):
-        if (fit := _even_piece(own - own[0], counted - counted[0], resolution(own))) is None:
+    even = np.empty(len(stamps))
+    parts = (np.array_split(values, pieces) for values in (stamps, numbers, even))
+    for own, counted, fitted in zip(*parts, strict=True):
+        counts = abs(counted - counted[0]).astype(float)
+        if (fit := _even_piece(own - own[0], counts, resolution(own))) is None:
             return None
-        fitted.append(fit + own[0])
-    even = np.concatenate(fitted)
-    if (steps := np.diff(even)).min() < (least := np.median(_sample(steps)) / 2):
-        ramp = least * np.arange(len(even))
-        even = np.minimum.accumulate((even - ramp)[::-1])[::-1] + ramp
+        fitted[:] = fit + own[0]
+    if np.diff(even).min() < (least := np.median(_sample(np.diff(even))) / 2):
+        ramp = np.arange(len(even), dtype=float)
+        ramp *= least  # in place, as is the rest, since each array is as long as the file
+        even -= ramp
+        np.minimum.accumulate(even[::-1], out=even[::-1])
+        even += ramp
     return even
 
 

@@ -16,6 +16,7 @@ import pybv
 import pytest
 import scipy.io
 import wfdb
+import xlwt
 import xarray as xr
 
 import corrkit
@@ -105,10 +106,24 @@ def bids(path):
     path.with_name("x_physio.json").write_text(json.dumps(sidecar))
 
 
+def old_excel(path):
+    book, style = xlwt.Workbook(), xlwt.easyxf(num_format_str="yyyy-mm-dd hh:mm:ss.00")
+    sheet = book.add_sheet("log")
+    for column, (name, cells) in enumerate(DATED.reset_index().items()):
+        sheet.write(0, column, name)
+        for row, cell in enumerate(cells, 1):
+            if column:
+                sheet.write(row, column, cell)
+            else:  # in days, since xlwt would drop the fractions of a second
+                sheet.write(row, 0, (cell - pd.Timestamp("1899-12-30")) / pd.Timedelta("1D"), style)
+    book.save(path)
+
+
 FORMATS = {
     **{f"x.csv.{end}": (DATED.to_csv, NOON) for end in ("gz", "bz2", "xz", "zip")},
     "x_physio.tsv.gz": (bids, -2.5),
-    "x.xlsx": (DATED.to_excel, NOON),
+    **{f"x.{end}": (DATED.to_excel, NOON) for end in ("xlsx", "xlsm", "ods")},
+    "x.xls": (old_excel, NOON),
     "x.parquet": (
         lambda path: (
             DATED.tz_localize("UTC").tz_convert("Asia/Tokyo").to_parquet(path, row_group_size=150)
@@ -225,6 +240,14 @@ def test_one_of_several_worksheets_is_chosen(tmp_path):
     with pytest.raises(InputError, match="left, right; choose one with --sheet"):
         opened(path)
     np.testing.assert_allclose(read(path, sheet="right"), -VALUES)
+
+
+def test_pieces_join_up_to_what_is_read(tmp_path, monkeypatch):
+    monkeypatch.setattr("corrkit_table.signals._PIECE_ROWS", 70)
+    DATED.to_csv(path := tmp_path / "x.csv")
+    pieces = list(opened(path).pieces(NOON + 0.505, NOON + 2.005))
+    assert [*map(len, pieces)] == [70, 70, 10]
+    np.testing.assert_allclose(np.concatenate(pieces), VALUES[51:201])
 
 
 def test_parquet_decodes_only_what_is_read(tmp_path, monkeypatch):

@@ -127,26 +127,28 @@ class Wfdb(Columnar):
 
     def sheets(self, source: str) -> list[Sheet]:
         wfdb, (name, _) = library("wfdb", "wfdb"), os.path.splitext(local_path(source))
-        header = wfdb.rdheader(name)
-        first = wfdb.rdrecord(name, sampto=header.sig_len and 1, smooth_frames=False)
-        frames, each = header.sig_len or first.sig_len, first.samps_per_frame
+        header = wfdb.read_header(name)
+        record = functools.partial(wfdb.read_record, name, layout="expanded")
+        first = record(stop=header.n_frames and 1)
+        frames, each = header.n_frames or first.signals.n_frames, first.signals.samples_per_frame
 
         def read(rows: slice, places: list[int]) -> Array:
             size = each[places[0]]
             low, high = rows.start // size, -(-rows.stop // size)
             wanted = sorted(set(places))
-            span = {"sampfrom": low, "sampto": high if header.sig_len else None}
-            record = wfdb.rdrecord(name, channels=wanted, smooth_frames=False, **span)
-            series = dict(zip(wanted, record.e_p_signal, strict=True))
+            some = record(channels=wanted, start=low, stop=high if header.n_frames else None)
+            series = dict(zip(wanted, some.signals.values, strict=True))
             inside = slice(rows.start - low * size, rows.stop - low * size)
             return np.stack([series[at][inside] for at in places], axis=1)
 
-        start = header.base_date and header.base_time and header.base_datetime
-        names = getattr(header, "file_name", None) or ()
-        files = tuple(sorted({os.path.join(os.path.dirname(name), file) for file in names}))
-        labels = [label or str(at + 1) for at, label in enumerate(first.sig_name)]
+        day, time = header.base_date, header.base_time
+        start = datetime.combine(day, time) if day and time else None
+        names = {signal.file_name for signal in getattr(header, "signals", ())}
+        files = tuple(sorted(os.path.join(os.path.dirname(name), file) for file in names))
+        channels = first.metadata.channels
+        labels = [channel.logical.name or str(at + 1) for at, channel in enumerate(channels)]
         rates, counts = ([size * by for size in each] for by in (float(header.fs), frames))
-        return _sheets(labels, rates, counts, read, start or None, files=files)
+        return _sheets(labels, rates, counts, read, start, files=files)
 
 
 class Xdf(Columnar):
