@@ -16,8 +16,8 @@ import pybv
 import pytest
 import scipy.io
 import wfdb
-import xlwt
 import xarray as xr
+import xlwt
 
 import corrkit
 from corrkit import InputError
