@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from corrkit.execution import scheduling
+from corrkit.execution.scheduling import Call
 from corrkit.interfaces.component import Array
 from corrkit.stats.artefacts import Artefacts
 from corrkit.stats.series import Series
@@ -15,6 +16,8 @@ from corrkit.streams.readers import Computed, Reader, reader_of
 from corrkit.timebase.clock import Clock
 
 Sides = tuple[Series, Series]
+
+_SLIGHT = 0.01  # of a side's variance
 
 
 def mended(x: Series, y: Series) -> tuple[Sides, float, Array]:
@@ -57,17 +60,13 @@ def _levelled(side: Series, steps: Array) -> Series:
     edges = np.concatenate([[0], steps, [len(side)]])
     shape = side.reader.template.shape[1:]
     sums = np.zeros((6, len(edges) - 1, int(np.prod(shape))))
-    origin = None
-    for rows, block in zip(side.reader.blocks, side.blanked.each_block(), strict=True):
-        values = block.to_numpy().reshape(len(block), -1).astype(float)
-        known = np.isfinite(values)
-        if origin is None:  # a large offset would cost the squares their precision
-            origin = np.where(known, values, 0).sum(axis=0) / known.sum(axis=0).clip(1)
-        stretch, along = _places(edges, rows)
-        v, t = np.where(known, values - origin, 0), along[:, None] * known
-        touched, firsts = np.unique(stretch, return_index=True)
-        for total, term in zip(sums, (known * 1.0, t, v, t * t, t * v, v * v), strict=True):
-            total[touched] += np.add.reduceat(term, firsts)
+    first = scheduling.run(side.take(np.flatnonzero(side.usable)[:1])).ravel()
+    origin = np.where(np.isfinite(first), first, 0)  # an offset would cost the squares precision
+    calls = [
+        Call(_sums, side.blanked.call(rows), edges, rows, origin) for rows in side.reader.blocks
+    ]
+    for touched, part in scheduling.gather(calls, wave=1):
+        sums[:, touched] += part
     count = sums[0].clip(1)
     t, v, tt, tv, vv = sums[1:] / count
     slope = (tv - t * v) / np.maximum(tt - t * t, 1e-12)
@@ -75,9 +74,32 @@ def _levelled(side: Series, steps: Array) -> Series:
     usual = (variance * count).sum(axis=0) / count.sum(axis=0)
     power = (variance / np.where(usual > 0, usual, np.inf)).sum(axis=1) / max(1, (usual > 0).sum())
     gain = np.where(power > 1e-12, power, 1) ** -0.5
+    explained = (v.var(axis=0) + (slope**2).max(axis=0) / 12).sum()
+    if (
+        side.probes.shape[1] < len(usual)
+        and explained < _SLIGHT * usual.sum()
+        and np.ptp(np.log(gain)) < 0.5
+    ):
+        return side  # only the few values that were probed took a step
     lines = np.stack([v - slope * t + origin, slope]).reshape(2, -1, *shape)
     inputs = side.reader, edges, lines, gain
     return replace(side, reader=Computed(side.reader.template, side.reader.clock, _level, inputs))
+
+
+def _sums(block: xr.DataArray, edges: Array, rows: slice, origin: Array) -> tuple[Array, Array]:
+    """The stretches that some rows touch, and their sums of 1, t, v, t², tv and v²."""
+    values, (stretch, along) = block.to_numpy().reshape(len(block), -1), _places(edges, rows)
+    touched, firsts = np.unique(stretch, return_index=True)
+    sums = np.zeros((6, len(touched), values.shape[1]))
+    for part, some, t in zip(
+        sums.swapaxes(0, 1), np.split(values, firsts[1:]), np.split(along, firsts[1:]), strict=True
+    ):
+        v = np.subtract(some, origin, dtype=np.result_type(some, np.float32))
+        known, powers = np.isfinite(v), np.vander(t, 3, increasing=True).T.astype(v.dtype)
+        v[~known] = 0
+        part[[0, 1, 3]], part[[2, 4]] = powers @ known.astype(v.dtype), powers[:2] @ v
+        part[5] = np.einsum("tv,tv->v", v, v)
+    return touched, sums
 
 
 def _places(edges: Array, rows: slice) -> tuple[Array, Array]:
