@@ -86,6 +86,7 @@ from .stats.sketches import Sketch as Sketch
 from .streams.alignment import align as align
 from .streams.arrays import clock_of as clock_of
 from .streams.arrays import in_blocks as in_blocks
+from .streams.arrays import map_blocks as map_blocks
 from .streams.arrays import sample_of as sample_of
 from .streams.extraction import extract as extract
 from .streams.moving import across_anchors as across_anchors

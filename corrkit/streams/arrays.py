@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -13,11 +13,16 @@ import xarray as xr
 
 from corrkit.errors import InputError
 from corrkit.execution import scheduling
+from corrkit.execution.scheduling import Call
 from corrkit.interfaces.modality import Signal
 from corrkit.streams.blocks import times_of
 from corrkit.streams.readers import Reader, reader_of
 from corrkit.timebase.clock import Clock
 from corrkit.timebase.dates import Epoch, to_seconds
+
+Result = TypeVar("Result")
+
+_WAVE = 4  # calls for each worker whose results are in hand together
 
 
 def as_stream(data: Any, what: str = "the stream") -> xr.DataArray:
@@ -102,9 +107,14 @@ def reader_for(stream: xr.DataArray) -> Reader:
     return reader_of(stream.transpose("time", ...), Clock(0.0, 1.0, stream.sizes["time"]))
 
 
-def _dated(block: xr.DataArray, stream: xr.DataArray) -> xr.DataArray:
-    """Replace the row numbers that label a block from `reader_for` with the stream's times."""
-    return block.assign_coords(time=stream.get_index("time")[times_of(block).astype(int)])
+def _at_times(block: xr.DataArray, times: Any) -> xr.DataArray:
+    return block.assign_coords(time=times)
+
+
+def _block_calls(stream: xr.DataArray, rows: Sequence[slice] | None) -> list[Call[xr.DataArray]]:
+    reader, times = reader_for(stream), stream.get_index("time")
+    spans = reader.blocks if rows is None else rows
+    return [Call(_at_times, reader.call(some), times[some]) for some in spans]
 
 
 def in_blocks(stream: xr.DataArray, rows: Sequence[slice] | None = None) -> Iterator[xr.DataArray]:
@@ -122,7 +132,31 @@ def in_blocks(stream: xr.DataArray, rows: Sequence[slice] | None = None) -> Iter
     DataArray
         Each block, in memory.
     """
-    return (_dated(block, stream) for block in reader_for(stream).each_block(rows))
+    return scheduling.gather(_block_calls(stream, rows), wave=1)
+
+
+def map_blocks(
+    function: Callable[..., Result], *streams: tuple[xr.DataArray, Sequence[slice]], stage: str = ""
+) -> Iterator[Result]:
+    """Call a function on blocks of some streams, on the workers.
+
+    Parameters
+    ----------
+    function : callable
+        Takes a block of each stream, in memory. A few of its results are held at a time.
+    *streams : (DataArray, sequence of slice)
+        Any array with a dim ``time``, and its rows for each call.
+    stage : str
+        Labels the progress bar.
+
+    Yields
+    ------
+    object
+        Each call's result, in order.
+    """
+    blocks = [_block_calls(stream, rows) for stream, rows in streams]
+    calls = [Call(function, *each) for each in zip(*blocks, strict=True)]
+    return scheduling.gather(calls, stage, wave=_WAVE)
 
 
 def sample_of(stream: xr.DataArray) -> xr.DataArray:
@@ -138,4 +172,5 @@ def sample_of(stream: xr.DataArray) -> xr.DataArray:
     DataArray
         In memory: every frame, or beyond 16,384 frames or 64 MB, 16 stretches spread evenly.
     """
-    return _dated(scheduling.run(reader_for(stream).sample()), stream)
+    sample = scheduling.run(reader_for(stream).sample())
+    return _at_times(sample, stream.get_index("time")[times_of(sample).astype(int)])

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 import xarray as xr
 
 import corrkit
-from corrkit import Array, Evidence, Length
+from corrkit import Array, Evidence, Job, Length
 from corrkit_localize.candidates import MOST, find_candidates
-from corrkit_localize.cues import Cues
-from corrkit_localize.passages import Passage
+from corrkit_localize.cues import Cues, nearest_rows
+from corrkit_localize.passages import Passage, passages_of
 from corrkit_localize.regions import Regions
 from corrkit_localize.sounds import Sound
 from corrkit_localize.tracks import PROVEN, Source, Track, tracks_of
+from corrkit_localize.turns import Voice
 
 _MAIN_SHOTS = 6
 _LIKELY = 3.0  # deviations above chance for a shot's best place, once the whole beats chance
@@ -48,26 +51,23 @@ class Analysis:
         job, recipe = sound.job, sound.job.recipe
         scoring = job.x, job.y, recipe.measure, recipe.window, evidence.lag_frames
         scores = job.keep("the frames' scores", corrkit.frame_scores(*scoring))
-        analysis, cues = cls(scores), Cues(job, evidence.lag)
+        analysis, passages = cls(scores), passages_of(scores)
         spots = np.zeros((len(scores), MOST, 3), np.float32)
         chance = np.full(len(scores), np.inf, np.float32)
         brightness = np.ones(len(scores), np.float32)
-        for passage in Passage.all_of(evidence.standardized(scores, 0)):
-            candidates, voice = find_candidates(passage), cues.voice(passage)
-            stretching = cues.stretching(passage) if candidates[1:] or regions else None
-            flat = None if stretching is None else stretching.to_numpy().reshape(len(passage), -1)
-            tracks = tracks_of(passage, candidates, voice, flat)
-            for slot, track in enumerate(tracks):
+        step, scaled = corrkit.clock_of(scores).step, evidence.standardized(scores, 0)
+        readings = _readings(job, scaled, evidence.lag, [r for _, r in passages], bool(regions))
+        for (shot, rows), reading in zip(passages, readings, strict=True):
+            for slot, track in enumerate(reading.tracks):
                 height = np.maximum(track.score, (track.heard + track.score) / 2)
-                spots[passage.rows, slot] = np.column_stack([track.centres, height])
-            chance[passage.rows] = passage.chance * passage.step**0.5
+                spots[rows, slot] = np.column_stack([track.centres, height])
+            chance[rows], strength = reading.chance * step**0.5, reading.tracks[0].strength
             # Some place is best in every shot, even in one that shows no source.
-            sure = np.interp(candidates[0].strength, (_LIKELY, PROVEN), (_BACKGROUND, 1))
-            brightness[passage.rows] = sure
-            analysis._add_sources(sound, passage, tracks)
-            analysis._add_view(_view(passage, candidates[0].moment, candidates[0].strength))
-            if regions:
-                regions.score(passage, voice, stretching)
+            brightness[rows] = np.interp(strength, (_LIKELY, PROVEN), (_BACKGROUND, 1))
+            analysis._add_sources(sound, shot, step, reading.tracks)
+            analysis._add_view(View(shot, reading.time, reading.overall, strength))
+            if regions and reading.cues:
+                regions.score(*reading.cues)
         now, lately = (
             corrkit.on_picture(evidence.standardized(scores, span)).reset_coords(drop=True).clip(0)
             for span in spans
@@ -78,14 +78,14 @@ class Analysis:
         analysis.maps = maps * xr.DataArray(brightness, dims="time")
         return analysis
 
-    def _add_sources(self, sound: Sound, passage: Passage, tracks: list[Track]) -> None:
+    def _add_sources(self, sound: Sound, shot: int, step: float, tracks: list[Track]) -> None:
         for rank, track in enumerate(tracks):
-            lasting = track.active.sum() * passage.step >= _SHORTEST_TURNS
-            earlier = (s for s in self.sources if s.shot == passage.shot and s.goes_on_as(track))
+            lasting = track.active.sum() * step >= _SHORTEST_TURNS
+            earlier = (s for s in self.sources if s.shot == shot and s.goes_on_as(track))
             if source := next(earlier, None):
                 source.tracks.append(track)
             elif not rank or (track.strength >= PROVEN and lasting):
-                self.sources.append(Source(passage.shot, sound.label, passage.step, [track]))
+                self.sources.append(Source(shot, sound.label, step, [track]))
 
     def _add_view(self, view: View) -> None:
         """Keep the best view of each of the best shots."""
@@ -114,11 +114,48 @@ def listed(analyses: list[Analysis]) -> list[Source]:
     ]
 
 
-def _view(passage: Passage, moment: int, strength: float) -> View:
+@dataclass(frozen=True)
+class _Reading:
+    """What one passage shows: its tracks, the strongest first, and its map at the best time."""
+
+    tracks: list[Track]
+    chance: float
+    time: float
+    overall: xr.DataArray
+    cues: tuple[Passage, Voice, xr.DataArray | None] | None
+    """What boxes are scored by, if there are any."""
+
+
+def _readings(
+    job: Job, scores: xr.DataArray, lag: float, passages: list[slice], boxes: bool
+) -> Iterator[_Reading]:
+    cues, streams = Cues.of(job, lag)
+    ends = scores["time"].to_numpy()[[(rows.start, rows.stop - 1) for rows in passages]]
+    others = [
+        (stream, [slice(a, b + 1) for a, b in (nearest_rows(stream, each + late) for each in ends)])
+        for stream, late in streams
+    ]
+    read = functools.partial(_reading, cues, len(scores), boxes)
+    return corrkit.map_blocks(read, (scores, passages), *others, stage="tracing sources")
+
+
+def _reading(
+    cues: Cues, frames: int, boxes: bool, scores: xr.DataArray, *blocks: xr.DataArray
+) -> _Reading:
+    passage = Passage(scores.fillna(0), frames)
+    candidates, voice = find_candidates(passage), cues.voice(passage, blocks)
+    stretching = cues.stretching(passage, blocks) if candidates[1:] or boxes else None
+    flat = None if stretching is None else stretching.to_numpy().reshape(len(passage), -1)
+    moment = candidates[0].moment
     mean = passage.along(corrkit.cell_paths(passage.scores, moment)).mean(axis=0)
     frame = passage.scores[moment].drop_vars(["time", "segment_start"], errors="ignore")
-    overall = corrkit.on_picture(frame.copy(data=mean.reshape(frame.shape)))
-    return View(passage.shot, float(passage.times[moment]), overall, strength)
+    return _Reading(
+        tracks_of(passage, candidates, voice, flat),
+        passage.chance,
+        float(passage.times[moment]),
+        corrkit.on_picture(frame.copy(data=mean.reshape(frame.shape))),
+        (passage, voice, stretching) if boxes else None,
+    )
 
 
 def _spotted(maps: Array, spots: Array, y: Array, x: Array) -> Array:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import xarray as xr
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import gaussian_filter1d
 
 import corrkit
 from corrkit import Array, Job
@@ -21,53 +21,52 @@ _STILL = 1e-4  # squared pixels a block and frame
 
 @dataclass(frozen=True)
 class Cues:
-    """Reads the cues for the passages of one job, with the sound moved by its lag."""
+    """Reads a passage's cues from blocks of the streams that `of` gives."""
 
-    job: Job
     lag: float
+    usual_power: float | None
+    """None if the recipe makes no spectra."""
+    follows: bool
 
-    @cached_property
-    def _power(self) -> xr.DataArray | None:
-        first = self.job.recipe.y.steps[:1]
-        if not first or first[0].describe()["name"] not in ("mel", "periodogram"):
-            return None
-        return self.job.stream(self.job.recipe.y.model_copy(update={"steps": first}))
+    @classmethod
+    def of(cls, job: Job, lag: float) -> tuple[Cues, list[tuple[xr.DataArray, float]]]:
+        """The reader, and the streams that it needs, each with the seconds by which it is late."""
+        x, y, streams, usual = job.recipe.x, job.recipe.y, [], None
+        if y.steps and y.steps[0].name in ("mel", "periodogram"):
+            streams.append((power := job.stream(y.model_copy(update={"steps": y.steps[:1]})), lag))
+            usual = float(corrkit.sample_of(power).sum("feature").quantile(0.8)) or 1e-12
+        if follows := "follow" in (names := [step.name for step in x.steps]):
+            steps = x.steps[: names.index("follow") + 1]
+            streams.append((job.stream(x.model_copy(update={"steps": steps})), 0.0))
+        return cls(lag, usual, follows), streams
 
-    @cached_property
-    def _usual_power(self) -> float:
-        assert self._power is not None
-        return float(corrkit.sample_of(self._power).sum("feature").quantile(0.8)) or 1e-12
-
-    @cached_property
-    def _motion(self) -> xr.DataArray | None:
-        chain = self.job.recipe.x
-        if "follow" not in (names := [step.describe()["name"] for step in chain.steps]):
-            return None
-        steps = chain.steps[: names.index("follow") + 1]
-        return self.job.stream(chain.model_copy(update={"steps": steps}))
-
-    def voice(self, passage: Passage) -> Voice:
+    def voice(self, passage: Passage, blocks: Sequence[xr.DataArray]) -> Voice:
         """The sound of a passage; without spectra, one that is always as loud and alike."""
-        if self._power is None:
+        if self.usual_power is None:
             return Voice.of(np.ones((len(passage), 1)), passage.step, 1.0)
-        power = _during(self._power, passage.times + self.lag)
-        return Voice.of(power.to_numpy(), passage.step, self._usual_power)
+        power = blocks[0].to_numpy()[nearest_rows(blocks[0], passage.times + self.lag)]
+        return Voice.of(power, passage.step, self.usual_power)
 
-    def stretching(self, passage: Passage) -> xr.DataArray | None:
+    def stretching(self, passage: Passage, blocks: Sequence[xr.DataArray]) -> xr.DataArray | None:
         """(time, y, x): the power with which each cell opens and closes at a syllable's pace."""
-        if self._motion is None:
+        if not self.follows:
             return None
-        motion = _during(self._motion, passage.times)
-        down = np.nan_to_num(motion.to_numpy()[..., 1])
+        motion = blocks[-1]
+        down = motion.to_numpy()[nearest_rows(motion, passage.times), ..., 1]
+        down = np.nan_to_num(down, copy=False)
         down -= corrkit.blur(down, [_QUICK / passage.step], average=True)
-        power = gaussian_filter(down, _LIPS, order=(1, 0), axes=(1, 2)) ** 2
+        slope, mean = (  # as matrices, which are several times as quick
+            gaussian_filter1d(np.eye(down.shape[axis], dtype=down.dtype), _LIPS, 0, order)
+            for axis, order in ((1, 1), (2, 0))
+        )
+        power = (slope @ down @ mean.T) ** 2
         rows, columns = (_means(motion[d].to_numpy(), passage.scores[d].to_numpy()) for d in "yx")
         return passage.scores.copy(data=rows @ power @ columns.T)
 
 
-def _during(stream: xr.DataArray, times: Array) -> xr.DataArray:
-    rows = stream.indexes["time"].get_indexer(times, method="nearest")
-    return next(corrkit.in_blocks(stream, [slice(rows[0], rows[-1] + 1)]))[rows - rows[0]]
+def nearest_rows(stream: xr.DataArray, times: Array) -> Array:
+    """The row of a stream that is nearest to each time."""
+    return np.asarray(stream.indexes["time"].get_indexer(times, method="nearest"))
 
 
 def _means(blocks: Array, cells: Array) -> Array:

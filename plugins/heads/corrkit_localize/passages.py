@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -21,32 +20,26 @@ _CHANCE = 0.45  # the spread by chance of a busy cell's mean over a recording, o
 _LOWEST = 0.03  # of the cells that move: their means lie about 1.4 such spreads below 0
 
 
+def passages_of(scores: xr.DataArray) -> list[tuple[int, slice]]:
+    """The shot and the rows of each passage. Long shots are cut evenly."""
+    most = min(_LONGEST / corrkit.clock_of(scores).step, _MOST_VALUES / scores[0].size)
+    return [
+        (shot, slice(*ends))
+        for shot, rows in enumerate(corrkit.segments_of(scores))
+        for count in [math.ceil((rows.stop - rows.start) / most)]
+        for ends in itertools.pairwise(
+            np.linspace(rows.start, rows.stop, count + 1).astype(int).tolist()
+        )
+        if ends[1] - ends[0] >= _SHORTEST
+    ]
+
+
 @dataclass(frozen=True)
 class Passage:
-    """Frame scores (time, y, x) in the cells' own order, within one shot."""
+    """Frame scores (time, y, x) on the scale of ``Evidence.z``, in the cells' own order."""
 
     scores: xr.DataArray
-    rows: slice
-    """Its frames within the recording."""
-    shot: int
     recording_frames: int
-
-    @classmethod
-    def all_of(cls, scores: xr.DataArray) -> Iterator[Passage]:
-        """Cut scores on the scale of ``Evidence.z`` at each shot, and long shots evenly."""
-        most = min(_LONGEST / corrkit.clock_of(scores).step, _MOST_VALUES / scores[0].size)
-        spans = [
-            (shot, slice(*ends))
-            for shot, rows in enumerate(corrkit.segments_of(scores))
-            for count in [math.ceil((rows.stop - rows.start) / most)]
-            for ends in itertools.pairwise(
-                np.linspace(rows.start, rows.stop, count + 1).astype(int).tolist()
-            )
-            if ends[1] - ends[0] >= _SHORTEST
-        ]
-        blocks = corrkit.in_blocks(scores, [rows for _, rows in spans])
-        for (shot, rows), block in zip(spans, blocks, strict=True):
-            yield cls(block.fillna(0), rows, shot, len(scores))
 
     def __len__(self) -> int:
         return len(self.scores)

@@ -50,6 +50,10 @@ def test_any_rows_of_any_chunking_are_those_of_the_whole(chunk, block_bytes, sta
         xr.testing.assert_allclose(
             xr.concat(corrkit.in_blocks(lazy[start:]), "time"), expected[start:]
         )
+        early, late = [slice(0, 5), slice(start, start + 9)], [slice(1, 6), slice(80, 89)]
+        products = corrkit.map_blocks(np.vdot, (lazy, early), (x, late))
+        for product, a, b in zip(products, early, late, strict=True):
+            assert product == pytest.approx(np.vdot(expected[a], x[b]))
 
 
 def test_a_climate_field_gives_uniform_bounded_chunks(no_compute):
