@@ -18,11 +18,10 @@ from corrkit.errors import InputError, UsageError, suggest
 from corrkit.interfaces.modality import ArraySignal, Modality, Signal
 from corrkit.io.sources import absolute
 from corrkit.recipes.model import Chain, Recipe
-from corrkit.streams.arrays import as_stream, in_seconds
+from corrkit.streams.arrays import as_stream, in_seconds, indexed_by_time
 from corrkit.timebase.dates import Epoch
 
 _INPUT = "input"
-_TIME_COLUMNS = "time", "t", "timestamp", "date", "datetime"
 
 InMemory = pd.DataFrame | pd.Series | xr.DataArray | xr.Dataset | np.ndarray
 
@@ -34,7 +33,7 @@ def samples_of(data: Any, role: str, rate: float | None = None) -> xr.DataArray:
     if isinstance(data, pd.Series) and data.name is not None:
         data = data.to_frame()
     if isinstance(data, pd.DataFrame):
-        table = _indexed_by_time(data, role).select_dtypes(["number", "bool"], "timedelta")
+        table = indexed_by_time(data, role).select_dtypes(["number", "bool"], "timedelta")
         channels = [*map(str, table)]
         data = as_stream(table, role).rename(feature="channel").assign_coords(channel=channels)
     stream = as_stream(data, role)  # refuses what is not numbers along time
@@ -44,24 +43,6 @@ def samples_of(data: Any, role: str, rate: float | None = None) -> xr.DataArray:
             raise UsageError(f"a rate must be a positive number of rows a second, not {rate}")
         samples = samples.assign_coords(time=np.arange(len(samples)) / rate)
     return samples
-
-
-def _indexed_by_time(table: pd.DataFrame, role: str) -> pd.DataFrame:
-    """A table's times are its index if that holds more than row numbers, or else a column."""
-    if table.index.dtype.kind in "iu" and str(table.index.name).lower() in _TIME_COLUMNS:
-        return table.set_axis(table.index.astype(float))
-    named = [name for name in table if str(name).lower() in _TIME_COLUMNS]
-    columns = named or [name for name, kind in table.dtypes.items() if kind.kind in "Mm"]
-    if not columns or table.index.dtype.kind in "fMm":
-        return table.drop(columns=named)
-    times = table[columns[0]]
-    if len(columns) > 1 or times.dtype.kind not in "iufMm":
-        raise InputError(
-            f"{role} needs one column of times, in seconds or from pandas.to_datetime, and has "
-            + ", ".join(f"{name!r} ({table[name].dtype})" for name in columns)
-        )
-    index = pd.Index(times.astype(float) if times.dtype.kind in "iu" else times)
-    return table.drop(columns=columns).set_axis(index)
 
 
 class HeldSamples(Modality):

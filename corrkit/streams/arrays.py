@@ -23,22 +23,23 @@ from corrkit.timebase.dates import Epoch, to_seconds
 Result = TypeVar("Result")
 
 _WAVE = 4  # calls for each worker whose results are in hand together
+_TIME_NAMES = "time", "t", "timestamp", "date", "datetime"
 
 
 def as_stream(data: Any, what: str = "the stream") -> xr.DataArray:
     """Give an array or a DataArray the dims (time, *cells, feature), without reading it.
 
-    With no dim called ``feature`` a DataArray has one feature, and so has a 1-D array. The index
-    of a pandas object is its time, unless it holds whole numbers.
+    With no dim called ``feature`` a DataArray has one feature, and so has a 1-D array. A pandas
+    object has the times that `indexed_by_time` finds.
     """
     if isinstance(data, Signal | str | os.PathLike):
         raise InputError(f"{what} is no stream yet: corrkit.extract makes one of an opened signal")
     if isinstance(data, xr.Dataset):
         raise InputError(f"{what} is a Dataset; pass one of its variables, {list(data)}")
     if isinstance(data, pd.Series | pd.DataFrame):
-        timed = data.index.dtype.kind in "fmM" or (len(data) and Epoch.of(data.index))
-        times = {"time": data.index.rename("time")} if timed else {}
-        data = _named(_as_array(data, what), what).assign_coords(times)
+        table = indexed_by_time(data, what)
+        times = {"time": table.index.rename("time")} if _holds_times(table.index) else {}
+        data = _named(_as_array(table, what), what).assign_coords(times)
     elif not isinstance(data, xr.DataArray):
         data = _named(_as_array(data, what), what)
     if "time" not in data.dims:
@@ -52,6 +53,42 @@ def as_stream(data: Any, what: str = "the stream") -> xr.DataArray:
     ordered = data.dims[0] == "time" and data.dims[-1] == "feature"
     stream: xr.DataArray = data if ordered else data.transpose("time", ..., "feature")
     return stream
+
+
+def indexed_by_time(data: pd.Series | pd.DataFrame, what: str) -> pd.DataFrame:
+    """A table whose index is its times, if it has any, and whose columns are only its readings.
+
+    The times are the index if that holds more than row numbers, and otherwise a column. Left among
+    the readings, they would make any two tables rise together.
+    """
+    table = data.to_frame(0) if isinstance(data, pd.Series) else data
+    if table.index.dtype.kind in "iu" and str(table.index.name).lower() in _TIME_NAMES:
+        table = table.set_axis(table.index.astype(float))
+    named = [name for name, column in table.items() if _is_named_as_time(name, column)]
+    dated = [name for name, kind in table.dtypes.items() if kind.kind in "Mm"]
+    readings, clocks = table.drop(columns=[*named, *dated]), named or dated
+    if not clocks or _holds_times(table.index):
+        return readings
+    times = table[clocks[0]]
+    if len(clocks) > 1 or times.dtype.kind not in "iufMm":
+        found = (f"{name!r} ({kind})" for name, kind in table.dtypes.items() if name in clocks)
+        raise InputError(
+            f"{what} needs one column of times, in seconds or from pandas.to_datetime, and has "
+            + ", ".join(found)
+        )
+    return readings.set_axis(pd.Index(times.astype(float) if times.dtype.kind in "iu" else times))
+
+
+def _holds_times(index: pd.Index) -> bool:
+    return index.dtype.kind in "fmM" or bool(len(index) and Epoch.of(index))
+
+
+def _is_named_as_time(name: Any, column: pd.Series) -> bool:
+    """A column ``t`` that does not keep rising is a reading, such as a temperature."""
+    if str(name).lower() != "t" or column.dtype.kind not in "iuf":
+        return str(name).lower() in _TIME_NAMES
+    steps = np.diff(column.to_numpy(float, na_value=np.nan))
+    return bool((steps < 0).sum() < 0.1 * (steps > 0).sum())
 
 
 def _named(array: Any, what: str) -> xr.DataArray:
@@ -69,7 +106,7 @@ def _as_array(data: Any, what: str) -> Any:
     if isinstance(data, np.ma.MaskedArray):
         return np.ma.filled(data * 1.0, np.nan)
     try:
-        if isinstance(data, pd.Series | pd.DataFrame):
+        if isinstance(data, pd.DataFrame):
             return data.to_numpy(float, na_value=np.nan)
         return data if hasattr(data, "dask") else np.asarray(data)
     except (TypeError, ValueError) as error:

@@ -150,3 +150,25 @@ def test_a_gap_that_both_sides_share_stays_a_gap(rng):
 def test_a_signals_unit_does_not_matter(rng, dtype, unit):
     x, y = rng.normal(size=(2, 60)).astype(dtype)
     np.testing.assert_allclose(corrkit.correspond(x * unit, y), corrkit.correspond(x, y), rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "times"),
+    [
+        ("time", np.arange(300) / 25),
+        ("t", np.arange(300)),
+        ("when", pd.date_range("2024-01-01", periods=300, freq="s")),
+    ],
+)
+def test_a_column_of_times_is_the_clock_and_no_feature(rng, name, times):
+    x, y = (pd.DataFrame({name: times, "v": rng.normal(size=300)}) for _ in range(2))
+    scores = corrkit.correspond(x, y, "pearson", 100)
+    assert scores.values == pytest.approx(x["v"].rolling(100).corr(y["v"]).dropna().to_numpy())
+    indexed = (table.set_index(name)["v"] for table in (x, y))
+    assert scores.identical(corrkit.correspond(*indexed, "pearson", 100))
+
+
+@pytest.mark.parametrize("index", [None, pd.date_range("2024-01-01", periods=50)])
+def test_a_temperature_called_t_is_a_reading(rng, index):
+    weather = pd.DataFrame(rng.normal(size=(50, 2)), index, ["T", "rain"])
+    assert np.array_equal(corrkit.align(weather, weather)[0], weather)
