@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from corrkit.errors import UsageError
+from corrkit.plots.cells import draw_cells
 from corrkit.stats.evidence import Evidence
 from corrkit.timebase.durations import format_duration, unit_for
 
@@ -51,15 +52,8 @@ def _panels(count: int, cells: xr.DataArray) -> tuple[Figure, list[Axes]]:
     figure, grid = pyplot.subplots(
         1, total, figsize=(4.5 * total, 3.2), layout="constrained", squeeze=False
     )
-    last = grid[0, -1]
-    if cells.ndim == 1:
-        last.bar(cells[cells.dims[0]], cells)
-        last.set(xlabel=cells.dims[0], ylabel=cells.name)
-    elif cells.ndim == 2:
-        rows, columns = (cells[dim].to_numpy() for dim in cells.dims)
-        figure.colorbar(last.pcolormesh(columns, rows, cells, shading="nearest"), label=cells.name)
-        last.set(ylabel=cells.dims[0], xlabel=cells.dims[1])
-        last.invert_yaxis()
+    if total > count:
+        draw_cells(grid[0, -1], cells)
     return figure, list(grid[0, :count])
 
 
