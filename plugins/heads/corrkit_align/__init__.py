@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any
 
+import lazy_loader
 from typer import Argument, Option
 
 import corrkit
@@ -14,18 +15,17 @@ from corrkit.cli import Inputs, Request, head_command
 if TYPE_CHECKING:
     from corrkit_align.placing import Placement as Placement
     from corrkit_align.placing import place as place
+else:
+    # With no __dir__: pluggy reads every name that a plugin lists, which would import them all.
+    __getattr__, _, __all__ = lazy_loader.attach(
+        __name__, submod_attrs={"placing": ["Placement", "place"]}
+    )
 
-
-def __getattr__(name: str) -> Any:
-    if name not in ("place", "Placement"):
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from corrkit_align import placing
-
-    return getattr(placing, name)
+_PANEL = "Reading tables"
 
 
 def _reading(metavar: str, text: str) -> Any:
-    return Option(metavar=metavar, help=text, rich_help_panel="Reading tables")
+    return Option(metavar=metavar, help=text, rich_help_panel=_PANEL)
 
 
 def _names(given: str | None) -> list[str] | None:
@@ -69,6 +69,15 @@ def align(
     encoding: Annotated[
         str | None, _reading("NAME", "Text encoding, such as latin-1. Default: UTF-8.")
     ] = None,
+    lenient: Annotated[
+        bool,
+        Option("--lenient", help="Take unreadable cells as missing.", rich_help_panel=_PANEL),
+    ] = False,
+    along: Annotated[str | None, _reading("DIM", "An array's dim or axis of time.")] = None,
+    pivot: Annotated[
+        str | None, _reading("LIST", "The columns that name each row's sensor, or none.")
+    ] = None,
+    sheet: Annotated[str | None, _reading("NAME", "The worksheet, if several hold tables.")] = None,
 ) -> Request:
     """Find where each recording lies in REFERENCE's time, with no hint."""
     if not all(0 < given < float("inf") for given in (rate, x_rate, y_rate) if given is not None):
@@ -77,8 +86,9 @@ def align(
     files = [file for file in files if file in others or not _same(file, reference)]
     head: dict[str, Any] = {"reference": reference, "others": files, "pairings": pairing}
     head["write"] = write or None
-    both = {"time_unit": time_unit, "timezone": timezone, "date_order": date_order}
-    both |= {"decimal": decimal, "encoding": encoding}
+    both: dict[str, Any] = {"time_unit": time_unit, "timezone": timezone, "date_order": date_order}
+    both |= {"decimal": decimal, "encoding": encoding, "lenient": lenient or None}
+    both |= {"along": along, "pivot": _names(pivot), "sheet": sheet}
     for side, own_rate, own_time, columns in (
         ("x", x_rate, x_time, x_columns),
         ("y", y_rate, y_time, y_columns),

@@ -173,6 +173,17 @@ def test_a_table_is_written_on_the_references_clock(cli, tmp_path):
     assert written.index.to_numpy() == pytest.approx(np.arange(1234, 3000) / 50, abs=0.002)
 
 
+def test_the_option_that_a_refusal_names_is_taken(cli, tmp_path):
+    motion, files = wiggle(0, 4000), (tmp_path / "a.csv", tmp_path / "b.csv")
+    damaged = table(motion[1234:3000]).astype(object)
+    damaged.iloc[900, 0] = "ERR"
+    table(motion).to_csv(files[0])
+    damaged.to_csv(files[1])
+    command = "align", *files, "--out", tmp_path / "out", "--json"
+    assert "pass --lenient" in cli(*command).lines[0]["error"]
+    assert cli(*command, "--lenient").lines[0]["start_s"] == pytest.approx(24.68, abs=0.002)
+
+
 def test_streams_come_back_on_one_clock():
     motion = wiggle(0, 3000, 1)
     (found,) = place(table(motion), table(motion[700:2000] * -3))
