@@ -99,7 +99,7 @@ class Follower:
             times,
             len(runs[0].anchors) > 1,
             float(held / max(held, min(last[1] - first[0], len(self.long)))),
-            self._rival(table, lags, path, offsets),
+            self._rival(table, lags, path),
             [slice(start, end) for start, end in gaps if end - start >= self.shortest],
         )
 
@@ -191,7 +191,7 @@ class Follower:
         pairs = zip(*np.unravel_index(best, cross.shape[:2]), strict=True)
         return np.asarray(sum(((cross[c, d].T @ x[c]) * y[d]).sum(axis=0) for c, d in pairs))
 
-    def _rival(self, table: Array, lags: Array, path: Array, offsets: Sequence[int]) -> int | None:
+    def _rival(self, table: Array, lags: Array, path: Array) -> int | None:
         pieces = np.flatnonzero(path >= 0)
         near = abs(lags - lags[path[pieces], None]) <= 2 * self.width + 2
         if (other := _best_path(np.where(near, 0, table[pieces]), lags)).max() < 0:

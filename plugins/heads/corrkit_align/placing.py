@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -218,8 +217,7 @@ def place(
         raise UsageError("level must lie between 0 and 1")
     sources = []
     for number, given in enumerate((reference, *others)):
-        is_file = isinstance(given, str | os.PathLike)
-        recording = Recording.of(given) if is_file else Recording(f"array {number}", {"x": given})
+        recording = Recording.of(given, f"array {number}")
         sources.append(Source(recording, (y if number else x) or {}, Cache.at(cache)))
     timeline = Timeline(sources[0], sources[1:], load_pairings(pairings), level)
     for other in timeline.others:
