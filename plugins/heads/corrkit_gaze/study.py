@@ -151,7 +151,8 @@ def write_table(study: Study, names: list[str]) -> None:
         f"\n\nMeans over {overall['clips'][0]} clips, with 95% bootstrap intervals. sAUC's "
         f"negatives come from {'the same clip' if alone else 'the other clips'}.\n"
     )
-    page.write_text(text, encoding="utf-8")
+    with corrkit.replacing(page) as file:
+        file.write(text.encode())
     for line in (*text.splitlines(), f"The results are in {study.out}"):
         say(line)
 

@@ -8,18 +8,10 @@ import numpy as np
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from corrkit import Signal
+from corrkit import Signal, unit_for
 from corrkit_inspect.survey import BINS, Survey
 
 _MOST_TRACES = 12
-_UNITS = {"years": 31_557_600, "days": 86_400, "h": 3600, "min": 60, "s": 1, "ms": 1e-3}
-
-
-def unit_for(seconds: float) -> tuple[str, float]:
-    """The unit that suits a length of time, and its seconds."""
-    return next(
-        ((name, size) for name, size in _UNITS.items() if seconds >= 3 * size), ("ms", 1e-3)
-    )
 
 
 @rc_context({"text.parse_math": False})  # a column's name is no formula
@@ -47,7 +39,7 @@ def draw(file: IO[bytes], title: str, begins: str, signal: Signal, found: Survey
 
     span = signal.stop - signal.start
     unit, size = unit_for(span)
-    step_unit, step_size = unit_for(3 / signal.rate)
+    step_unit, step_size = unit_for(1 / signal.rate)
     times = (np.arange(BINS) + 0.5) / BINS * span / size
     bands = [*zip(found.low.T, found.high.T, strict=True)][: len(shown)]
     bands.append(tuple(found.steps / step_size))

@@ -12,7 +12,7 @@ import numpy as np
 import corrkit
 from corrkit import InputError, Signal
 from corrkit.cli import say
-from corrkit_inspect.plot import draw, unit_for
+from corrkit_inspect.plot import draw
 from corrkit_inspect.survey import Survey, survey
 
 _LISTED = 24
@@ -86,7 +86,7 @@ def _facts(signal: Signal, found: Survey) -> dict[str, Any]:
 
 
 def _length(seconds: float) -> str:
-    unit, size = unit_for(3 * seconds / 2)
+    unit, size = corrkit.unit_for(seconds)
     return f"{seconds / size:.4g} {unit}"
 
 
