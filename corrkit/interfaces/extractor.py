@@ -174,4 +174,4 @@ def extractor(name: str, /, **parameters: Any) -> FeatureExtractor:
     -------
     FeatureExtractor
     """
-    return build(FeatureExtractor, {"name": name, **parameters})  # type: ignore[type-abstract]
+    return build(FeatureExtractor, {"name": name, **parameters})

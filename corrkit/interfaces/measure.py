@@ -329,7 +329,7 @@ class CorrespondenceMeasure(Component):
 
 def as_measure(given: CorrespondenceMeasure | str | dict[str, Any]) -> CorrespondenceMeasure:
     """Accept a measure, its name, or a table of its name and parameters."""
-    return build(CorrespondenceMeasure, given)  # type: ignore[type-abstract]
+    return build(CorrespondenceMeasure, given)
 
 
 def measure(name: str, /, **parameters: Any) -> CorrespondenceMeasure:
@@ -351,4 +351,4 @@ def measure(name: str, /, **parameters: Any) -> CorrespondenceMeasure:
     >>> measure("hsic", unbiased=True).unbiased
     True
     """
-    return build(CorrespondenceMeasure, {"name": name, **parameters})  # type: ignore[type-abstract]
+    return build(CorrespondenceMeasure, {"name": name, **parameters})

@@ -230,7 +230,7 @@ def modality(name: str, /, **parameters: Any) -> Modality:
     -------
     Modality
     """
-    return build(Modality, {"name": name, **parameters})  # type: ignore[type-abstract]
+    return build(Modality, {"name": name, **parameters})
 
 
 def modality_for(source: str) -> Modality:

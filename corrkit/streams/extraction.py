@@ -125,8 +125,7 @@ def extract(
     >>> extract(samples, "difference").values.ravel()
     array([1. , 1.5, 3. , 4. ])
     """
-    interface: Any = FeatureExtractor
-    first, rest = split_chain([build(interface, step) for step in steps])
+    first, rest = split_chain([build(FeatureExtractor, step) for step in steps])
     source = _as_signal(signal, clock)
     by_calendar = isinstance(source, ArraySignal) and source.epoch and source.rate < 1 / _MONTH
     if clock is None and by_calendar and isinstance(first, Resample):

@@ -47,7 +47,7 @@ def check_extractor(
     tolerance : float
         How far two computations of a frame may differ, as a fraction of the largest value.
     """
-    chosen = build(FeatureExtractor, extractor)  # type: ignore[type-abstract]
+    chosen = build(FeatureExtractor, extractor)
     check_component(chosen)
     given = _noise_for(chosen) if signal_or_stream is None else signal_or_stream
     signal = ArraySignal(given) if isinstance(given, xr.DataArray) else given

@@ -33,7 +33,7 @@ def check_modality(
     tolerance : float
         How far two readings of a sample may differ, as a fraction of the largest sample.
     """
-    chosen, name = build(Modality, modality), absolute(source)  # type: ignore[type-abstract]
+    chosen, name = build(Modality, modality), absolute(source)
     check_component(chosen)
     with promise(chosen, "open must give a Signal"):
         signal = chosen.open(name)
