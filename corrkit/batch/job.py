@@ -12,14 +12,13 @@ from typing import Any
 
 import xarray as xr
 
-from corrkit.batch.recording import HeldSamples, Recording
+from corrkit.batch.recording import Recording
+from corrkit.batch.signals import Signals, stamp_files
 from corrkit.batch.store import write_result
 from corrkit.errors import InputError, UsageError, suggest
 from corrkit.execution.cache import Cache
-from corrkit.execution.fingerprints import code_of, components_in, digest
-from corrkit.interfaces.component import build, files_in
-from corrkit.interfaces.modality import ArraySignal, Modality, Signal, modality_for
-from corrkit.io import sources
+from corrkit.execution.fingerprints import code_of, digest
+from corrkit.interfaces.modality import ArraySignal, Signal
 from corrkit.plugin.registry import Use, noting_uses
 from corrkit.recipes.model import Chain, Recipe
 from corrkit.stats.confounds import unexplained
@@ -37,10 +36,6 @@ from corrkit.timebase.clock import Clock, common_clock
 from corrkit.timebase.durations import frames
 
 _MOST_TRACKS = 16
-
-ABSENT = "absent"
-"""The stamp of a file that a parameter names, and that does not exist."""
-
 _GIVEN_RATE = 100.0  # the most frames a second of a given stream's features
 
 
@@ -77,9 +72,10 @@ class Job:
         recording = Recording.of(source)
         self.recipe, self.source = recording.bind(recipe), recording.file or recording.id
         self.folder, self.cache = folder, cache or Cache.at()
-        self.stamps: dict[str, str] = {}
+        self._signals = Signals(self.source)
+        self.stamps = self._signals.stamps
         self._span = -math.inf, math.inf
-        self._signals: dict[str, tuple[Signal, set[Use]]] = {}
+        self._residuals: dict[str, Signal] = {}
         self._extracted: dict[str, tuple[Reader, set[Use]]] = {}
         self._scratch: set[str] = set()
         self._stream_keys: list[str] = []
@@ -155,22 +151,7 @@ class Job:
         str
             Its absolute name.
         """
-        name = sources.absolute(source)
-        if self.stamps.get(name, ABSENT) == ABSENT:
-            try:
-                self.stamps[name] = digest(sources.stamp(name))
-            except InputError as error:
-                raise self._named(error, name) from None
-        return name
-
-    def stamp_files(self, *components: Any, folders: bool = True) -> list[str]:
-        """Depend on each file that the parameters of some components name, and give the stamps."""
-        stamps = []
-        for _, given in files_in(components):
-            name = sources.absolute(given)
-            if folders or not os.path.isdir(name):
-                stamps.append(self.stamps.setdefault(name, self.stamps.get(name) or stamp_of(name)))
-        return stamps
+        return self._signals.depends_on(source)
 
     def open(self, chain: Chain, **changes: Any) -> Signal:
         """Open the signal that a chain begins with.
@@ -186,7 +167,7 @@ class Job:
         -------
         Signal
         """
-        return self._opened(chain, changes)[0]
+        return self._signals.open(chain, changes)[0]
 
     @functools.cached_property
     def clock(self) -> Clock:
@@ -229,11 +210,11 @@ class Job:
 
     def _stream(self, chain: Chain, clock: Clock, cached: bool = True) -> xr.DataArray:
         first, rest = split_chain(chain.steps)
-        (signal, identity), whole = self._opened(chain, {}), self._whole_clock()
+        (signal, identity), whole = self._signals.open(chain), self._whole_clock()
         whole = whole.between(min(whole.start, clock.start), max(whole.stop, clock.stop))
         if chain.given and chain.given_in == "samples":
             signal, identity = self._unexplained(signal, identity, chain.given)
-        files = self.stamp_files(first)
+        files = stamp_files(self.stamps, first)
         if (made := digest(identity, files, first.describe(), repr(whole))) not in self._extracted:
             with noting_uses() as used:
                 self._extracted[made] = extracted(signal, first, whole), used
@@ -242,7 +223,7 @@ class Job:
         reader = Cached.of(reader, self.cache, key) if cached else reader
         if clock != whole:
             reader = reader.window(clock.first - whole.first, clock)
-        files = self.stamp_files(rest)
+        files = stamp_files(self.stamps, rest)
         with noting_uses() as used:
             reader = run_steps(reader, rest)[0]
         if chain.given and chain.given_in != "samples":
@@ -257,13 +238,13 @@ class Job:
         """Some streams over their own whole length, with times in seconds; and their digest."""
         streams, keys = [], []
         for chain in map(self._chain, names):
-            (signal, identity), (first, rest) = self._opened(chain, {}), split_chain(chain.steps)
+            (signal, identity), (first, rest) = self._signals.open(chain), split_chain(chain.steps)
             clock = common_clock(signal, signal, max_rate=_GIVEN_RATE if chain.steps else None)
             with noting_uses() as used:
                 reader = run_steps(extracted(signal, first, clock), rest)[0]
             streams.append(reader.to_stream(clock.times))
             steps = [step.describe() for step in chain.steps], code_of(first, rest, used=used)
-            keys.append(digest(identity, self.stamp_files(chain.steps), steps))
+            keys.append(digest(identity, stamp_files(self.stamps, chain.steps), steps))
         return streams, digest(keys)
 
     def _unexplained(
@@ -271,12 +252,12 @@ class Job:
     ) -> tuple[Signal, str]:
         """A signal without what some streams explain, and its digest."""
         given, others = self._given(by)
-        if (key := digest(identity, others)) not in self._signals:
+        if (key := digest(identity, others)) not in self._residuals:
             clock = common_clock(signal, signal)
             left = unexplained(extracted(signal, Resample(), clock), given)
             samples = left.load() if left.is_small else left.to_stream(clock.times)
-            self._signals[key] = ArraySignal(samples, signal.rate), set()
-        return self._signals[key][0], key
+            self._residuals[key] = ArraySignal(samples, signal.rate)
+        return self._residuals[key], key
 
     def _side(self, name: str, clock: Clock) -> xr.DataArray:
         """A stream; for x or y, all those that the measure reads on that side."""
@@ -386,44 +367,10 @@ class Job:
     def _whole_clock(self) -> Clock:
         return self.recipe.clock(self.open(self.recipe.x), self.open(self.recipe.y))
 
-    def _opened(self, chain: Chain, changes: dict[str, Any]) -> tuple[Signal, str]:
-        """A chain's signal, and a digest of all that its samples depend on."""
-        if chain.modality and any(
-            isinstance(c, HeldSamples) for c in components_in(chain.modality)
-        ):
-            return chain.modality.open(self.source), digest(chain.modality.describe())
-        source = self.depends_on(chain.source or self.source)
-        try:
-            opener = chain.modality or modality_for(source)
-            if changes:
-                interface: Any = Modality
-                opener = build(interface, {**dict(opener), "name": type(opener), **changes})
-            files = self.stamp_files(opener)
-            if (key := digest(source, opener.describe())) not in self._signals:
-                with noting_uses() as used:
-                    self._signals[key] = opener.open(source), used
-            signal, used = self._signals[key]
-            files += [self.stamps[self.depends_on(file)] for file in (source, *signal.other_files)]
-        except InputError as error:
-            raise self._named(error, source) from None
-        return signal, digest(key, files, code_of(opener, used=used))
-
     def _key(self, name: str) -> str:
         recipe = self.recipe
-        self.stamp_files(recipe.measure, recipe.head, folders=False)
+        stamp_files(self.stamps, recipe.measure, recipe.head, folders=False)
         streams = self._stream_keys, repr(self.clock)
         key = digest(name, self.source, self.stamps, streams, recipe.describe(), code_of(recipe))
         self._scratch.add(key)
         return key
-
-    def _named(self, error: InputError, source: str) -> InputError:
-        """The caller names the input, so only another file needs naming here."""
-        return error if source == self.source else InputError(f"{sources.shown(source)}: {error}")
-
-
-def stamp_of(name: str) -> str:
-    """A digest of a file's state, or `ABSENT`."""
-    try:
-        return digest(sources.stamp(name))
-    except InputError:
-        return ABSENT

@@ -8,7 +8,7 @@ from typing import Any
 
 from corrkit.batch import report
 from corrkit.batch.folder import Folder, Summary, locked
-from corrkit.batch.job import stamp_of
+from corrkit.batch.signals import stamp_of
 from corrkit.errors import UsageError
 from corrkit.interfaces.head import Head
 from corrkit.io.files import check_replaceable, write_bytes

@@ -14,8 +14,9 @@ from pathlib import Path
 from typing import Any
 
 from corrkit.batch.folder import Folder, Summary, locked, safe_name
-from corrkit.batch.job import Job, stamp_of
+from corrkit.batch.job import Job
 from corrkit.batch.recording import Recording
+from corrkit.batch.signals import stamp_files, stamp_of
 from corrkit.batch.store import FORMAT_VERSION
 from corrkit.errors import CorrkitError
 from corrkit.execution import scheduling
@@ -34,12 +35,8 @@ _log = logging.getLogger("corrkit")
 
 def _cause_of(error: BaseException) -> str:
     if isinstance(error, OSError) and error.strerror:
-        cause = error.strerror.lower() + (f": {error.filename}" if error.filename else "")
-    else:
-        cause = (
-            str(error) if isinstance(error, CorrkitError) else f"{type(error).__name__}: {error}"
-        )
-    return cause
+        return error.strerror.lower() + (f": {error.filename}" if error.filename else "")
+    return str(error) if isinstance(error, CorrkitError) else f"{type(error).__name__}: {error}"
 
 
 def _plain(values: Any) -> Any:
@@ -160,7 +157,7 @@ class Task:
     def _analyse(self) -> Summary:
         with self.folder.staging() as staging, scheduling.serial_libraries():
             job, head = self.job(staging), self.recipe.head
-            job.stamp_files(head, self.recipe.measure, folders=False)
+            stamp_files(job.stamps, head, self.recipe.measure, folders=False)
             with noting_uses() as used:
                 answer = self.answer(job)
             for _, name in files_in([head, self.recipe.measure]):
