@@ -77,12 +77,16 @@ from .stats.confounds import residuals as residuals
 from .stats.direction import Direction as Direction
 from .stats.direction import direction as direction
 from .stats.evidence import Evidence as Evidence
+from .stats.lines import Line as Line
+from .stats.over_time import TimeSearch as TimeSearch
 from .stats.peaks import outstanding_peaks as outstanding_peaks
 from .stats.peaks import peak_of as peak_of
 from .stats.peaks import peak_offset as peak_offset
+from .stats.pieces import Cues as Cues
 from .stats.search import Search as Search
 from .stats.significance import significance as significance
 from .stats.sketches import Sketch as Sketch
+from .stats.tables import LagTable as LagTable
 from .streams.alignment import align as align
 from .streams.arrays import clock_of as clock_of
 from .streams.arrays import in_blocks as in_blocks

@@ -23,6 +23,8 @@ from corrkit.plugin.registry import Use, noting_uses
 from corrkit.recipes.model import Chain, Recipe
 from corrkit.stats.confounds import unexplained
 from corrkit.stats.evidence import Evidence
+from corrkit.stats.over_time import TimeSearch
+from corrkit.stats.pieces import Cues
 from corrkit.stats.significance import search_pair
 from corrkit.streams.alignment import Pair, widened_clock
 from corrkit.streams.arrays import reader_for
@@ -302,6 +304,23 @@ class Job:
         wholes = None if len(a) == len(b) == len(self.clock) else (a, b)
         pair = Pair.of(a, b)
         return search_pair(pair, recipe.measure, recipe.window, recipe.search, checkpoint, wholes)
+
+    def over_time(self, x: xr.DataArray, y: xr.DataArray, cues: Cues | None = None) -> TimeSearch:
+        """The recipe's search, kept apart for each part of the recording. It resumes if cut short.
+
+        Parameters
+        ----------
+        x, y : DataArray
+            Two of this job's streams; y has no cells.
+        cues : Cues, optional
+
+        Returns
+        -------
+        TimeSearch
+        """
+        recipe = self.recipe
+        checkpoint = functools.partial(self.cache.checkpoint, self._key("over time"))
+        return TimeSearch.of(x, y, recipe.measure, recipe.window, recipe.search, cues, checkpoint)
 
     def searched(self, name: str) -> xr.DataArray:
         """A stream as `evidence` reads it: also beyond the job's clock, as far as the lags reach.

@@ -98,8 +98,8 @@ def _dispatch(arguments: list[str]) -> None:
 def main(arguments: list[str] | None = None) -> None:
     """Run the command line.
 
-    Exit status: 0; 1 if a recording could not be analysed; 2 for a wrong call; 3 if ``--check``
-    met a failing verdict.
+    Exit status: 0; 1 if a recording could not be analysed or mended; 2 for a wrong call; 3 if
+    ``--check`` met a failing verdict.
     """
     # Read when NumPy loads. dask alone parallelises, and idle BLAS threads spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

@@ -36,9 +36,11 @@ def analyse(
         _list_work(batch, options.json)
         return
     count, failed, verdicts = len(batch.tasks), 0, Counter[str]()
+    unfinished = False
     with _bars(count, sys.stderr.isatty() and not options.json) as (blocks, one_more):
         for _, result in _unless_interrupted(batch.results(blocks), count):
             failed += "error" in result
+            unfinished |= any(result.get(key) for each in recipes for key in each.head.failures)
             verdicts[str(result.get("verdict"))] += 1
             one_more()
             if options.json:
@@ -51,7 +53,7 @@ def analyse(
         tally = ", ".join(f"{verdicts[v]} {v}" for v in ("fail", "unknown", "pass") if verdicts[v])
         judged = f" Verdicts: {tally}." if tally else ""
         say(f"{count - failed} analysed{earlier}, {failed} failed.{judged} See {report}")
-    if failed:
+    if failed or unfinished:
         raise typer.Exit(1)
     if options.check and verdicts["fail"]:
         raise typer.Exit(3)

@@ -152,6 +152,8 @@ class Head(Component):
     """The keys whose values are ``[x, y]``. Each becomes two columns of ``summary.csv``."""
     gives_verdict: ClassVar[bool] = False
     """Whether its answers have a verdict, which ``--check`` needs."""
+    failures: ClassVar[tuple[str, ...]] = ()
+    """The keys that say why some of the work was not done. If one is set, the exit status is 1."""
 
     def ignores(self, recipe: Recipe) -> dict[str, str]:
         """The settings that have no effect on this head. A user who gives one is refused.

@@ -9,14 +9,15 @@ import math
 
 import numpy as np
 
-from corrkit import Array, Recipe, blur
+from corrkit import Array, Cues, Recipe, blur
 
-KERNEL_WEIGHT = 0.6
-"""What the recipe's measure counts for beside a cue."""
+OPENING = 0
+"""The cue of a mouth."""
 
 _VOWELS = 1 / 8, 3 / 4  # of the mel bands: from about 400 Hz to 4 kHz
 _SLOW, _GAIN = 0.1, 0.45  # seconds: the deviations of the high-pass and of the gain control
 _GAIN_FLOOR = 0.3
+_SPEED = 0.7
 _CHIN = 2, 3  # cells below a mouth
 
 
@@ -27,34 +28,43 @@ def has_cues(recipe: Recipe) -> bool:
     return {"motion", "cells"} <= x.keys() and "mel" in y and bool(differences)
 
 
-def picture_cues(values: Array, step: float) -> Array:
-    """(cue, time, cells) of motion (time, cells, feature): vertical stretching, and jolts."""
-    side = math.isqrt(values.shape[-1] // 2)
-    stretching = np.zeros(values.shape[-1], values.dtype)
-    stretching[1 : 2 * side**2 : 2] = np.repeat(np.arange(side) - (side - 1) / 2, side)
-    change = np.diff(values, axis=0, prepend=values[:1])
-    jolts = np.sqrt(np.einsum("tcf,tcf->tc", change, change))
-    return np.stack([values @ stretching, _levelled(jolts, step)])
+class OpeningAndJolts(Cues):
+    """A cell's vertical stretching against the swell of vowels, and its jolts against onsets."""
 
+    weights = 0.43, 0.6
 
-def sound_cues(values: Array, step: float) -> Array:
-    """(time, cue) of a sound (time, feature): how its vowels swell, and its onsets."""
-    rises = values[:, values.shape[1] // 2 :]
-    low, high = (share * rises.shape[1] for share in _VOWELS)
-    swelling = rises[:, int(low) : math.ceil(high)].mean(axis=1)
-    return np.column_stack([swelling, _levelled(rises.clip(0).mean(axis=1, keepdims=True), step)])
+    def of_x(self, values: Array, step: float) -> Array:
+        side = math.isqrt(values.shape[-1] // 2)
+        stretching = np.zeros(values.shape[-1], values.dtype)
+        stretching[1 : 2 * side**2 : 2] = np.repeat(np.arange(side) - (side - 1) / 2, side)
+        # The length of each step, without a second copy of the values.
+        power = np.einsum("tcf,tcf->tc", values, values)
+        jolts = np.zeros_like(power)
+        jolts[1:] = power[1:] + power[:-1] - 2 * np.einsum("tcf,tcf->tc", values[1:], values[:-1])
+        jolts = np.sqrt(jolts.clip(0))
+        # A blow is sudden, and comes while the thing is fast.
+        jolts += np.diff(jolts, axis=0, prepend=jolts[:1]).clip(0) + _SPEED * np.sqrt(power)
+        opening = (values.reshape(-1, values.shape[-1]) @ stretching).reshape(power.shape)
+        return np.stack([opening, _levelled(jolts, step)])
 
+    def of_y(self, values: Array, step: float) -> Array:
+        rises = values[:, values.shape[1] // 2 :]
+        low, high = (share * rises.shape[1] for share in _VOWELS)
+        swelling = rises[:, int(low) : math.ceil(high)].mean(axis=1)
+        onsets = _levelled(rises.clip(0).mean(axis=1, keepdims=True), step)
+        return np.column_stack([swelling, onsets])
 
-def with_chin(opening: Array, shape: tuple[int, ...]) -> Array:
-    """Add to each cell's opening (shifts, cells) how the picture is squeezed a little below it.
+    def pooled(self, cue: int, scores: Array) -> Array:
+        """Add to each cell's opening how the picture is squeezed a little below it.
 
-    A jaw that drops stretches the mouth and squeezes the throat. Half a syllable off, the throat
-    alone would pass for a mouth, but nothing is squeezed below it.
-    """
-    grid = opening.reshape(-1, *shape)
-    below = np.concatenate([grid, np.zeros_like(grid[:, :1]).repeat(max(_CHIN), axis=1)], axis=1)
-    squeezed = np.minimum.reduce([below[:, k : k + shape[0]] for k in _CHIN])
-    return np.asarray(grid - squeezed).reshape(opening.shape)
+        A jaw that drops stretches the mouth and squeezes the throat. Half a syllable off, the
+        throat alone would pass for a mouth, but nothing is squeezed below it.
+        """
+        if cue != OPENING:
+            return scores
+        below = np.pad(scores, ((0, 0), (0, max(_CHIN)), (0, 0)))
+        rows = scores.shape[1]
+        return np.asarray(scores - np.minimum(*(below[:, k : k + rows] for k in _CHIN)))
 
 
 def _levelled(values: Array, step: float) -> Array:

@@ -10,7 +10,7 @@ from typing import Any
 
 import corrkit
 from corrkit import Chain, CorrkitError, InputError, Job, SoundEdit, Stretch
-from corrkit_sync.stretches import Match
+from corrkit_sync.matches import Match
 from corrkit_sync.survey import Span
 from corrkit_sync.verdict import Track, during, label
 

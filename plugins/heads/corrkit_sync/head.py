@@ -7,14 +7,15 @@ from typing import Any
 from pydantic import Field
 
 import corrkit
-from corrkit import Answer, Column, Head, Job, Length, Recipe
+from corrkit import Answer, Column, Head, Job, Length, Recipe, TimeSearch
 from corrkit_sync import outputs
+from corrkit_sync.cues import OpeningAndJolts, has_cues
 from corrkit_sync.fixing import write_fixed
-from corrkit_sync.sides import Sides
-from corrkit_sync.survey import survey
+from corrkit_sync.survey import SPEEDS, survey
 from corrkit_sync.verdict import Tolerance, Track, Verdict, offset_keys, place_of
 
 _SHORTEST = 1.0  # seconds
+_UNHEARD = 1.0  # seconds: for less picture beyond the sound, the features of localize will do
 _DRIFT_SHOWS = 45.0  # seconds: in a shorter stretch, to find no drift says little
 _WORST_FIRST: tuple[Verdict, ...] = "fail", "unknown", "pass"
 
@@ -24,6 +25,7 @@ class Sync(Head):
 
     name = "sync"
     gives_verdict = True
+    failures = ("fix_error",)
     points = ("place",)
     columns = (
         Column("offset_ms", "Offset (ms)", 0),
@@ -84,9 +86,20 @@ class Sync(Head):
         job.require(_SHORTEST)
         lengths = job.recipe.search.max_lag, self.widen
         nearby, far = (corrkit.seconds(length, job.clock.step) for length in lengths)
-        found = survey(Sides.of(job, max(nearby, far)), nearby, far)
+        found = survey(_search(job, max(nearby, far)), nearby, far)
         tolerance = Tolerance(self.early_ms / 1000, self.late_ms / 1000, self.least_verified)
         return Track(job, getattr(job.open(job.recipe.y), "track", None), found, tolerance)
+
+
+def _search(job: Job, reach: float) -> TimeSearch:
+    """Of a job's streams, also where they meet only at an offset of `reach` or another speed."""
+    recipe, clock = job.recipe, job.clock
+    reach += (max(SPEEDS) - 1) * clock.stop
+    wide = job.changed(search=recipe.search.model_copy(update={"max_lag": f"{reach:.3f}s"}))
+    picture = job.open(recipe.x)
+    beyond = max(clock.start - picture.start, picture.stop - clock.stop) > _UNHEARD
+    x, y = wide.searched("x") if beyond else job.x, wide.searched("y")
+    return job.over_time(x, y, OpeningAndJolts() if has_cues(recipe) else None)
 
 
 def _values(tracks: list[Track], main: Track) -> dict[str, Any]:

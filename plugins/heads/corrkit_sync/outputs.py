@@ -8,10 +8,9 @@ import numpy as np
 import xarray as xr
 
 import corrkit
-from corrkit import Chart, Preview, Signal
+from corrkit import Chart, LagTable, Preview, Signal
 from corrkit_sync.fixing import stretch_of
-from corrkit_sync.scanning import Table
-from corrkit_sync.stretches import Match
+from corrkit_sync.matches import Match
 from corrkit_sync.survey import Span
 from corrkit_sync.verdict import Track, during, label
 
@@ -20,7 +19,7 @@ _PLOTTED_TRACKS = 4
 _PREVIEW_SECONDS, _PREVIEW_SIZE = 3.0, 480
 
 
-def evidence_of(table: Table) -> xr.Dataset:
+def evidence_of(table: LagTable) -> xr.Dataset:
     """A table's surprises for each window, and their mean over the recording."""
     every = np.arange(len(table.runs))
     times, singles = table.windows.mean(axis=1), table.single_runs(every)

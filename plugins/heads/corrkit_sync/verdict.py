@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from corrkit import Interval, Job
-from corrkit_sync.sides import SPEEDS
-from corrkit_sync.stretches import Match
-from corrkit_sync.survey import Span, Survey
+from corrkit_sync.matches import Match
+from corrkit_sync.survey import SPEEDS, Span, Survey
 
 Verdict = Literal["pass", "fail", "unknown"]
 
@@ -57,13 +56,12 @@ class Track:
 
     @property
     def verdict(self) -> Verdict:
-        """Any fault fails it. To pass, enough of it must pass and nothing be borderline."""
+        """Any fault fails it. To pass, enough of it must pass and nothing be in doubt."""
         if self.having("fail") or self.survey.mismatched:
             return "fail"
         enough = self.survey.share(self.having("pass")) >= self.tolerance.share
-        return (
-            "pass" if enough and self.having("pass") and not self.having("unknown") else "unknown"
-        )
+        doubtful = self.having("unknown") or self.survey.unexplained
+        return "pass" if enough and self.having("pass") and not doubtful else "unknown"
 
     @property
     def reliable(self) -> bool:
@@ -115,6 +113,9 @@ class Track:
         rest = (
             f" Only {share:.0%} of it could be checked." if survey.unchecked and share < 0.9 else ""
         )
+        if survey.unexplained:
+            longest = max(survey.unexplained, key=lambda span: span[1] - span[0])
+            rest += f" No offset could be confirmed {during(longest)}, amid sound and motion."
         if self.reliable:
             return self._one_offset() + rest
         worst = sorted(survey.matches, key=self.tolerance.excess, reverse=True)
@@ -139,7 +140,8 @@ class Track:
             self.tolerance.of(main),
         )
         if verdict == "pass":
-            return f"Sound and picture are in sync: {words}."
+            where = " where they could be checked" * (self.verdict != "pass")
+            return f"Sound and picture are in sync{where}: {words}."
         return (
             f"{words.capitalize()}{', too near the tolerance to judge' * (verdict == 'unknown')}."
         )

@@ -56,7 +56,9 @@ def test_a_copy_that_fails_costs_neither_the_offset_nor_the_next_try(cli, tmp_pa
     write_copy, stale = Video.write_copy, lambda *given: write_copy(*given[:3], [])
     for broken, cause in (full, "no space left"), (stale, "did not measure as in sync"):
         monkeypatch.setattr(Video, "write_copy", broken)
-        (answer,) = cli(*call, "--json").lines
+        outcome = cli(*call, "--json")
+        (answer,) = outcome.lines
+        assert outcome.status == 1
         assert (answer["offset_ms"], answer["fixed"]) == (pytest.approx(300, abs=25), None)
         assert cause in answer["fix_error"]
         assert not list(Path(answer["output"]).glob("fixed.*"))

@@ -13,9 +13,7 @@ from scipy.io import wavfile
 
 import corrkit
 from corrkit_demo.scene import RATE, Scene
-from corrkit_sync.cues import with_chin
-from corrkit_sync.scanning import Table
-from corrkit_sync.sides import Line
+from corrkit_sync.cues import OPENING, OpeningAndJolts
 from corrkit_sync.stretches import find_matches
 
 SCENE = Scene(seconds=48, width=160, height=90)
@@ -101,6 +99,17 @@ def test_a_dubbed_part_fails_and_a_silent_part_is_only_unchecked(check):
     assert (answer["verdict"], answer["mismatched"]) == ("unknown", [])
 
 
+def test_ten_seconds_at_fault_never_pass(check):
+    during = (TIMES > 21) & (TIMES < 31)
+    answer = check(np.where(during, late(0.5), late(0)))
+    spans = [(0, 21, 0, "pass"), (21, 31, 500, "fail"), (31, 48, 0, "pass")]
+    assert timeline(answer) == [stretch(*span) for span in spans]
+    answer = check(np.where(during, late(0, voice=2), late(0)))
+    assert timeline(answer) == [stretch(*span) for span in spans[::2]]
+    assert answer["verified"] > 0.75
+    assert answer["verdict"] != "pass"
+
+
 def test_a_whole_dub_is_unknown(check):
     answer = check(late(0, voice=2))
     assert (answer["verdict"], answer["segments"], answer["reliable"]) == ("unknown", [], False)
@@ -113,6 +122,9 @@ def test_a_late_guest_is_reported_apart_from_the_host(check, turn):
     answer = check((hosts * late(0) + (1 - hosts) * late(0.4, voice=1)).astype(np.float32))
     found = {(round(s["offset_ms"], -2), s["place"][0] > 0.55) for s in answer["segments"]}
     assert (answer["verdict"], found) == ("fail", {(0, True), (400, False)})
+    for time in np.arange(1.0, 48, 2):
+        verdicts = {verdict for start, end, _, verdict in timeline(answer) if start < time < end}
+        assert verdicts >= ({["pass", "fail"][int(time // turn % 2)]} if turn else {"pass", "fail"})
 
 
 def test_a_far_offset_is_found_unaided_unless_that_is_turned_off(check):
@@ -159,7 +171,7 @@ def test_a_late_second_track_fails_and_only_it_is_mended(video, cli, tmp_path):
 def test_a_throat_is_not_taken_for_a_mouth():
     opening = np.zeros((8, 3))
     opening[2, 1], opening[4, 1] = 3, -4  # half a syllable off, both signs are reversed
-    right, slipped = with_chin(np.stack([opening, -opening]).reshape(2, -1), (8, 3)).max(axis=1)
+    right, slipped = OpeningAndJolts().pooled(OPENING, np.stack([opening, -opening])).max((1, 2))
     assert (right, slipped) == (7, 4)
 
 
@@ -169,22 +181,33 @@ def table_of(offsets, rng, height=9.0):
     peaks = height * np.exp(-0.5 * ((lags - np.array(offsets)[:, None]) / 0.04) ** 2)
     surprise, each = np.maximum(peaks, rng.exponential(size=peaks.shape)), np.arange(count)
     ends = np.column_stack([each, each + 1])
-    cells, places = np.zeros(peaks.shape, int), np.zeros((*peaks.shape, 2))
-    return Table(Line(), lags, 4.0 * ends, each, each, cells, ends, surprise, cells, places)
+    return corrkit.LagTable(
+        *(corrkit.Line(), lags, 4.0 * ends, each, each, ends),
+        activity=np.eye(count),
+        surprise=surprise,
+        places=np.zeros((*peaks.shape, 2)),
+        z=rng.normal(size=(count, 1, len(lags), count)),
+        z_cells=np.tile(each, (count, 1)),
+        **dict.fromkeys(("z_places", "frames", "scales")),
+    )
+
+
+def matches_in(table):
+    return find_matches(table, np.ones(len(table.windows), bool), 0.05, 57)
 
 
 @settings(max_examples=15)
 @given(st.integers(3, 17), st.floats(-0.4, 0.4), st.sampled_from([-0.55, -0.3, 0.3, 0.55]))
 def test_a_jump_is_found_wherever_it_is(at, first, jump):
     table = table_of([first] * at + [first + jump] * (20 - at), np.random.default_rng(at))
-    left, right = find_matches(table, 0.05, 57)
+    left, right = matches_in(table)
     assert (left.start, left.end, right.start, right.end) == (0, 4 * at, 4 * at, 80)
     assert (left.offset, right.offset) == pytest.approx((first, first + jump), abs=0.02)
 
 
 def test_shots_that_differ_a_little_are_one_offset_and_chance_is_none(rng):
-    found = [find_matches(table_of(rng.uniform(0, 0.12, 20), rng), 0.05, 57) for _ in range(50)]
+    found = [matches_in(table_of(rng.uniform(0, 0.12, 20), rng)) for _ in range(50)]
     assert sum(len(matches) != 1 or matches[0].line.drift != 0 for matches in found) <= 1
     assert sum(abs(matches[0].offset - 0.06) > matches[0].error for matches in found) <= 5
-    chance = [find_matches(table_of([0] * 20, rng, height=0), 0.05, 57) for _ in range(50)]
+    chance = [matches_in(table_of([0] * 20, rng, height=0)) for _ in range(50)]
     assert sum(map(bool, chance)) <= 4
