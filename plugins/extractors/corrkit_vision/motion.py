@@ -16,7 +16,7 @@ from corrkit_vision.flow import BlockFlow, Frame
 from corrkit_vision.loops import surroundings
 from corrkit_vision.pixels import grid_of, longest_hold, on_grid
 
-_FINEST = 1 / 64  # pixels: well below what coding noise adds
+_FINEST = 1 / 256  # pixels; at 1/64, distant talkers who hardly move their lips were lost
 _REPEATS = 2  # the most in a row
 _REPEAT_CHANGE = 0.05  # of the squared change around it
 
