@@ -24,7 +24,7 @@ from corrkit.stats.scan import Checkpoint
 from corrkit.stats.search import Search
 from corrkit.stats.sketches import Relation, Sketch
 from corrkit.stats.tables import LagTable
-from corrkit.streams.arrays import clock_of, reader_for
+from corrkit.streams.arrays import clock_of, in_blocks, reader_for
 from corrkit.streams.readers import Reader
 from corrkit.streams.segments import segments_of
 from corrkit.timebase.durations import Length, frames
@@ -203,7 +203,7 @@ class TimeSearch:
         y = Shiftable(columns.T, self.y.start + first * self.step, self.step)
         totals = np.zeros((len(speeds), 2 * reach + 1))
         totals[0] = math.log(len(speeds))
-        for rows, piece in zip(pieces, map(Piece, self._reader.each_block(pieces)), strict=True):
+        for rows, piece in zip(pieces, map(Piece.of, in_blocks(self.x, pieces)), strict=True):
             cue = cues.of_x(piece.values, self.step)[0] if cues else piece.values[..., :0]
             x = sketch(piece.values, cue)
             for total, speed in zip(totals, speeds, strict=True):
@@ -257,7 +257,7 @@ class _Block:
             where = times[rows], self.line, self.reach
             near, null = self.y.along(*where), self.y.unrelated(*where, self.scorer.search.seed)
             heard = null.std(axis=0).max() > self.silent
-            parts.append(self.scorer.table(Piece(x[rows]), near * heard, null * heard))
+            parts.append(self.scorer.table(Piece.of(x[rows]), near * heard, null * heard))
         return _joined(parts)
 
 

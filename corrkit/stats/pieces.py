@@ -16,7 +16,7 @@ from corrkit.interfaces.measure import CorrespondenceMeasure
 from corrkit.scoring.scorer import fill_missing
 from corrkit.stats.pooling import pooled, spread_with_floor
 from corrkit.stats.search import Search
-from corrkit.streams.moving import ANCHOR, cell_paths
+from corrkit.streams.moving import across_anchors
 
 _SCORED = 64  # cells of a piece get the measure, if cues can choose them
 _BUSIEST = 24  # of those are chosen for their motion alone, as a source that does not match is
@@ -104,6 +104,11 @@ class Piece:
 
     block: xr.DataArray
 
+    @classmethod
+    def of(cls, block: xr.DataArray) -> Piece:
+        """The cells keep the order that they have in its middle."""
+        return cls(across_anchors(block, len(block) // 2))
+
     @property
     def shape(self) -> tuple[int, ...]:
         """Of the cells."""
@@ -113,11 +118,7 @@ class Piece:
     def values(self) -> Array:
         """(time, cells, feature), with 0 for what is missing."""
         values = self.block.to_numpy().reshape(len(self.block), -1, self.block.shape[-1])
-        values = fill_missing(values.astype(np.float32, copy=False))[0]
-        if self._paths is None:
-            return values
-        rows = self._paths + values.shape[1] * np.arange(len(values))[:, None]
-        return np.asarray(values.reshape(-1, values.shape[2]).take(rows, axis=0))
+        return fill_missing(values.astype(np.float32, copy=False))[0]
 
     def places(self, rows: Array) -> Array:
         """(rows, cells, 2): the x and y of each cell; NaN if the cells have no places."""
@@ -126,16 +127,7 @@ class Piece:
         if not set(names) <= set(coords):
             return np.full((len(rows), self.values.shape[1], 2), np.nan, np.float32)
         both = [coords[n].set_dims(sizes).to_numpy()[rows].reshape(len(rows), -1) for n in names]
-        places = np.stack(both, axis=2, dtype=np.float32)
-        if self._paths is None:
-            return places
-        return np.take_along_axis(places, self._paths[rows, :, None], axis=1)
-
-    @cached_property
-    def _paths(self) -> Array | None:
-        anchors = self.block.coords.get(ANCHOR)
-        relaid = anchors is not None and anchors.to_numpy()[1:].any()
-        return cell_paths(self.block, len(self.block) // 2) if relaid else None
+        return np.stack(both, axis=2, dtype=np.float32)
 
 
 def window_edges(frames: int, window: int) -> Array:

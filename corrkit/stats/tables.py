@@ -12,7 +12,8 @@ from corrkit.stats.blur import blur
 from corrkit.stats.lines import Line
 
 _USUAL = 3.0  # standard deviations: a match counts as no more towards what chance gives
-_ALIKE = 0.85  # the correlation of two segments' activity, if they show one scene
+_STILL = 0.03  # of the busiest cell's activity
+_ALIKE = 0.7  # the correlation of two segments' activity, if they show one scene
 _TYPICAL = 4.5  # the mean surprise of a match; by chance it is 1
 # Shares and deviations in seconds: how a run's own best lag strays from that of its stretch.
 _STRAYING = (0.7, 0.02), (0.3, 0.07)
@@ -93,12 +94,13 @@ class LagTable:
         """(windows,): a number that is the same for segments in which the same cells are busy."""
         _, firsts, segment_of = np.unique(self.segment_of, return_index=True, return_inverse=True)
         maps = np.add.reduceat(self.activity, firsts)
-        maps -= maps.mean(axis=1, keepdims=True)
-        maps /= np.linalg.norm(maps, axis=1, keepdims=True) + 1e-9
+        maps /= maps.max(axis=1, keepdims=True) + 1e-30
         scenes = np.full(len(maps), -1)
         for longest in np.argsort(-np.bincount(segment_of), kind="stable"):
             if scenes[longest] < 0:
-                scenes[(scenes < 0) & (maps @ maps[longest] > _ALIKE)] = scenes[longest] = longest
+                free = np.flatnonzero(scenes < 0)
+                scenes[free[_likeness(maps[free], maps[longest]) > _ALIKE]] = longest
+                scenes[longest] = longest
         return np.asarray(scenes[segment_of])
 
     @cached_property
@@ -141,3 +143,13 @@ class LagTable:
     @cached_property
     def _numbers(self) -> dict[tuple[int, ...], int]:
         return {tuple(ends): number for number, ends in enumerate(self.runs.tolist())}
+
+
+def _likeness(maps: Array, other: Array) -> Array:
+    """The correlation of each map with another, leaving out what is still in both, as bars are."""
+    used = maps + other > _STILL
+    count = used.sum(axis=1, keepdims=True).clip(1)
+    a, b = ((m - (m * used).sum(axis=1, keepdims=True) / count) * used for m in (maps, other))
+    return np.asarray(
+        (a * b).sum(axis=1) / np.sqrt((a**2).sum(axis=1) * (b**2).sum(axis=1) + 1e-30)
+    )

@@ -1,6 +1,6 @@
 """sync's verdicts on a minute of real talk whose sound is edited in the ways that go wrong.
 
-python tests/benchmarks/sync_faults.py DATA [--half 0|1] [--programmes N] [--keep FOLDER]
+python tests/benchmarks/sync_faults.py DATA faults changes bars programmes [--half 0|1]
 
 DATA holds talkers/ and wild/, with the faces' boxes in index.json and wild/index.json. A clip that
 is shorter than a minute runs in a loop. The defaults were developed on half 0. Needs ffmpeg.
@@ -13,12 +13,13 @@ import json
 import subprocess
 import tempfile
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from scipy.io import wavfile
-from timing import cost_of
+
+import corrkit
 
 SECONDS, FPS, RATE, WIDTH, HEIGHT = 60, 25, 16_000, 640, 360
 FACES = 150, 70, 45  # pixels from brow to chin
@@ -152,15 +153,15 @@ def scenes(talkers, folder):
 
 
 def answer_for(picture, tracks, folder):
-    """Each track is a channel of one file, so that the picture's features are cached once."""
+    """The sound is a file of its own, so that a picture's features are extracted only once."""
     inputs, sound = [], folder / "sound.mka"
     for number, track in enumerate(tracks):
         wavfile.write(path := folder / f"{number}.wav", RATE, (track / 20).astype(np.float32))
         inputs += ["-i", path]
     ffmpeg(*inputs, *(w for k in range(len(tracks)) for w in ("-map", k)), "-c", "copy", sound)
-    options = "--set", "head.previews=0", "--workers", 1, "--cache", folder / "cache"
-    cost = cost_of("sync", picture, "--audio", sound, "--json", "--out", folder / "out", *options)
-    return json.loads(cost.out)
+    settings = {"y.source": str(sound), "head.previews": 0}
+    rows = corrkit.run("sync", picture, folder / "out", settings=settings, workers=1)
+    return corrkit.Result.open(rows["output"][0]).values
 
 
 def right_times(case, fault, answer):
@@ -207,19 +208,69 @@ def tally(outcomes):
         print("{:26}{:6}{:8}{:5}{:6}".format(case, *np.sum(counts, axis=0)))
 
 
+def faults(talkers, folder, _):
+    """Print the verdicts on each kind of fault."""
+    tally(
+        (case, fault, answer_for(picture, tracks, folder))
+        for picture, cases in scenes(talkers, folder)
+        for case, (tracks, fault) in cases.items()
+    )
+
+
+def changes(talkers, folder, rng):
+    """The sound jumps by 400 ms at some moment of the two long clips, with large faces."""
+    misses = []
+    for talker in (replace(each, face=FACES[0]) for each in talkers[:2]):
+        picture = filmed(folder / f"{talker}.mp4", [talker], [TIMES])
+        for time in rng.uniform(10, 50, 8):
+            sound = np.where(between(0, time), talker.voice(), talker.voice(0.4))
+            found = answer_for(picture, [sound], folder)["segments"]
+            end = max((s["end"] for s in found if s["offset_ms"] < 280), default=np.inf)
+            start = min((s["start"] for s in found if s["offset_ms"] > 280), default=np.inf)
+            misses.append(max(abs(end - time), abs(start - time)))
+    near = sum(miss <= NEAR for miss in misses)
+    print(
+        f"change points: {near} of {len(misses)} within {NEAR:g} s; median {np.median(misses):.1f}"
+    )
+
+
+def bars(talkers, folder, _):
+    """The error bar on each 20 s of the two long clips, with large faces."""
+    errors = []
+    for talker, start in itertools.product(talkers[:2], (0, 20, 40)):
+        talker, clock = replace(talker, face=FACES[0]), TIMES[: 20 * RATE] + start
+        picture = filmed(folder / f"{talker} from {start}.mp4", [talker], [clock])
+        errors.append(answer_for(picture, [talker.voice(at=clock)], folder)["offset_error_ms"])
+    print(f"error bars on 20 s: {errors} ms; median {np.median([e or np.inf for e in errors]):.0f}")
+
+
+def programmes(talkers, folder, rng, count=50):
+    """Five clips in a random order and at random sizes, with one offset beyond their own."""
+    cast = [replace(talker, face=face) for talker in talkers[2:] for face in (150, 100)]
+    clips = [filmed(folder / f"{t} once.mp4", [t], [TIMES[: len(t.lap)]]) for t in cast]
+    shares, split = [], 0
+    for _ in range(count):
+        order = 2 * rng.permutation(len(cast) // 2)[:5] + rng.integers(2, size=5)
+        (listed := folder / "list.txt").write_text("".join(f"file '{clips[k]}'\n" for k in order))
+        ffmpeg("-f", "concat", "-safe", 0, "-i", listed, "-c", "copy", folder / "programme.mp4")
+        sound = np.roll(np.concatenate([cast[k].lap for k in order]), rng.choice([0, RATE // 3]))
+        answer = answer_for(folder / "programme.mp4", [sound], folder)
+        shares, split = [*shares, answer["verified"]], split + is_split(answer)
+    print(f"programmes of one offset: {split} of {count} split; {np.mean(shares):.2f} verified")
+
+
 def main():
+    tasks = {task.__name__: task for task in (faults, changes, bars, programmes)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
+    parser.add_argument("tasks", nargs="+", choices=tasks)
     parser.add_argument("--half", type=int, choices=(0, 1), default=1)
-    parser.add_argument("--keep", type=Path, help="a folder for the pictures and their features")
+    parser.add_argument("--keep", type=Path, help="a folder to keep the pictures in")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        folder = options.keep or Path(scratch)
-        tally(
-            (case, fault, answer_for(picture, tracks, folder))
-            for picture, cases in scenes(talkers_of(options.data, options.half), folder)
-            for case, (tracks, fault) in cases.items()
-        )
+        folder = (options.keep or Path(scratch)).resolve()
+        for name in options.tasks:
+            tasks[name](talkers_of(options.data, options.half), folder, np.random.default_rng(0))
 
 
 if __name__ == "__main__":

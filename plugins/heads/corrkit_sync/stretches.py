@@ -158,24 +158,31 @@ def _matches(
     table: LagTable, path: _Path, flags: tuple[Array, Array], level: float, tries: float
 ) -> list[Match]:
     """The parts of a path that have evidence, if together they beat chance."""
-    parts = []
+    free, parts = np.count_nonzero(~flags[1]), []
+    tries *= _SLOPES if path.line.drift else 1
+
+    def choices(runs: Array) -> float:
+        """The spans of that length that could have been taken."""
+        return 1.0 if (count := len(table.windows_of(runs))) >= free else 2 * free / count
+
+    def longest(runs: Array) -> Array:
+        return table.longest_runs(table.windows_of(runs))
+
+    def tested(runs: Array, among: float) -> Match:
+        return measured(table, runs, path.line, tries * among * (_PARTS if among > 1 else 1))
+
     for runs, odds in _supported(table, path, *flags):
-        windows = table.windows_of(runs)
-        free = np.count_nonzero(~flags[1])
-        choices = 1.0 if len(windows) == free else 2 * free / len(windows)
-        if odds > math.log(choices):
-            parts.append((table.longest_runs(windows), choices))
-    if not parts:
+        parts += [longest(runs)] * (odds > math.log(choices(runs)))
+    if (
+        not parts
+        or (whole := tested(np.concatenate(parts), max(map(choices, parts)))).p_value > level
+    ):
         return []
-    most = max(choices for _, choices in parts)
-    tries *= most * (_PARTS if most > 1 else 1) * (_SLOPES if path.line.drift else 1)
-    whole = measured(table, np.concatenate([runs for runs, _ in parts]), path.line, tries)
-    if whole.p_value > level:
-        return []
-    own = [measured(table, runs, path.line, choices) for runs, choices in parts]
-    shared = {"line": whole.line, "error": whole.error, "doubt": whole.doubt}
+    # A faint source shows best over its whole path, the parts that seem empty included.
+    p_value = min(whole.p_value, tested(longest(path.runs), choices(path.runs)).p_value)
+    own = [measured(table, runs, path.line, choices(runs)) for runs in parts]
     return [
-        replace(match, p_value=whole.p_value, **shared)  # type: ignore[arg-type]
+        replace(match, p_value=p_value, line=whole.line, error=whole.error, doubt=whole.doubt)
         for match in own
         if match.p_value <= level
     ]

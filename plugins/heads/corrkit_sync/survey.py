@@ -27,12 +27,14 @@ _TESTABLE = 40  # frames
 _WORTH_SEARCHING = 6.0  # seconds
 _EXCERPT = 72.0  # seconds
 _FAILURES, _ROUNDS = 3, 12
-_PLAIN = 8.0  # seconds without a match before that is called a mismatch
+_PLAIN = 9.0  # seconds without a match before that is called a mismatch
 _MISSED = 5.0  # and the log odds for none, against even a faint one
 _MOSTLY = 0.4  # of a mismatch must show its source as active; and of an echo, its source's match
 _MOVES, _SOUNDS = 0.3, 0.25  # of the usual power of the busiest cell, and of the sound
 _GESTURES = 0.25  # seconds by which hands, heads and throats may stray from the lips
 _AS_CLEAR = 0.85, 0.3  # of the clearer source's strength, for one within that time and beyond
+_AT_ONCE = 1e-3, 1e-6  # the p-value of a second source at one time: beside the first, or in line
+_BELOW = 0.2  # of the picture's width: so far to one side, hands are still in line with a face
 _FURTHER = 2  # times as strict a test, for a second offset in one recording
 _SLIVER = 0.5  # seconds
 
@@ -158,7 +160,8 @@ def _admitted(groups: list[list[Match]], level: float) -> list[list[Match]]:
     for number, match in sorted(every, key=lambda m: (m[1].doubt is not None, -m[1].odds)):
         alike = [first for first in found if first.agrees(match)]
         sure = alike or not found or match.p_value <= level / _FURTHER
-        if sure and not any(_echoes(match, first) for first in found):
+        known = not match.doubt and any(not match.beside(first) for first in alike)
+        if known or (sure and not any(_echoes(match, first) for first in found)):
             parts = [match]
             for first in alike:
                 parts = [part for each in parts for part in outside(each, first)]
@@ -171,9 +174,10 @@ def _echoes(match: Match, first: Match) -> bool:
     """Whether a match is but a weaker trace of another's source, as a talker's hands are."""
     if match.overlap(first) <= _MOSTLY * match.seconds or match.agrees(first):
         return False
+    across = abs(match.place[0] - first.place[0]) if match.place and first.place else 0
     near = abs(match.offset - first.line.at((match.start + match.end) / 2)) <= _GESTURES
     weaker = match.strength < first.strength * (_AS_CLEAR[0] if near else _AS_CLEAR[1])
-    return weaker or match.doubt is not None
+    return weaker or bool(match.doubt) or match.p_value > _AT_ONCE[across < _BELOW]
 
 
 def _joined(matches: list[Match]) -> list[Match]:
