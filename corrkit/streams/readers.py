@@ -112,9 +112,11 @@ class Reader(ABC):
         """Whether all rows may be held in memory, so that they need not be computed again."""
         return len(self) * (row_bytes(self.template) + _TIME_BYTES) <= 2 * scheduling.BLOCK_BYTES
 
-    def each_block(self) -> Iterator[xr.DataArray]:
-        """All rows, holding only a block for each worker at a time."""
-        return scheduling.gather(list(map(self.call, self.blocks)), wave=1)
+    def each_block(self, spans: Sequence[slice] | None = None) -> Iterator[xr.DataArray]:
+        """Some blocks, or all rows, holding only a block for each worker at a time."""
+        return scheduling.gather(
+            list(map(self.call, self.blocks if spans is None else spans)), wave=1
+        )
 
     def sample(self, bytes_each: int | None = None) -> Call[xr.DataArray]:
         """The task that reads the calibration sample: every row, or stretches spread evenly."""
