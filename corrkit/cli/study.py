@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 from corrkit.cli.options import RunOptions, with_run_options
+from corrkit.cli.reading import PairReadingOptions, with_reading_options
 
 _MANIFEST = (
     "A CSV file with the columns id and x, and perhaps y, given and condition. Or a pattern for "
@@ -20,6 +21,7 @@ def _carry_out(request: Any, recipe: str, options: RunOptions) -> None:
 
 
 @with_run_options("compare", True, _carry_out)
+@with_reading_options
 def study(
     manifest: Annotated[str, Argument(metavar="MANIFEST", help=_MANIFEST)],
     y: Annotated[
@@ -35,6 +37,9 @@ def study(
         Literal["pseudo-pairs", "shifts"] | None,
         Option(help="What the group must beat. Default: pseudo-pairs, if the design allows."),
     ] = None,
+    *,
+    reading: PairReadingOptions,
 ) -> Any:
     """Analyse each row of a study's files, and test the group."""
-    return (manifest, y, given), null, {"search.max_lag": max_lag} if max_lag else {}
+    lag = {"search.max_lag": max_lag} if max_lag else {}
+    return (manifest, y, given), null, reading.settings | lag

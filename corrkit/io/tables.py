@@ -27,6 +27,7 @@ def write_csv(
     columns: Sequence[Any],
     *,
     encoding: str = "utf-8",
+    delimiter: str = ",",
 ) -> None:
     """Write a table in one step. Text that a spreadsheet would run gets a leading apostrophe.
 
@@ -42,10 +43,11 @@ def write_csv(
         The headings, in order.
     encoding : str
         ``"utf-8-sig"`` adds the byte-order mark that Excel looks for.
+    delimiter : str
     """
     with replacing(target) as file:
         text = io.TextIOWrapper(file, encoding, "backslashreplace", newline="")
-        writer = csv.writer(text)
+        writer = csv.writer(text, delimiter=delimiter)
         writer.writerow(map(_cell, columns))
         writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
         text.detach()

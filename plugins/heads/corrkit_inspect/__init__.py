@@ -1,17 +1,15 @@
 """Say how a file is understood."""
 
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
 from corrkit import hookimpl
+from corrkit.cli import ReadingOptions, listed, parse_setting, with_reading_options
 
 
-def _reading(metavar: str, text: str) -> Any:
-    return Option(metavar=metavar, help=text)
-
-
+@with_reading_options
 def inspect(
     file: Annotated[str, Argument(metavar="FILE", help="A file or URL that a modality opens.")],
     out: Annotated[str, Option(metavar="DIR", help="The folder for the plot.")] = "corrkit-inspect",
@@ -23,31 +21,14 @@ def inspect(
         list[str] | None,
         Option("--set", metavar="KEY=VALUE", help="Any parameter of the modality. Repeatable."),
     ] = None,
-    columns: Annotated[str | None, _reading("LIST", "The columns to read.")] = None,
-    rate: Annotated[float | None, _reading("HZ", "Rows a second.")] = None,
-    time: Annotated[str | None, _reading("COLUMN", "The clock, or none.")] = None,
-    time_unit: Annotated[str | None, _reading("UNIT", "The clock's unit.")] = None,
-    timezone: Annotated[str | None, _reading("ZONE", "The clock's zone.")] = None,
-    date_order: Annotated[str | None, _reading("ORDER", "dmy or mdy.")] = None,
-    decimal: Annotated[str | None, _reading("MARK", "The decimal mark.")] = None,
-    encoding: Annotated[str | None, _reading("NAME", "The text encoding.")] = None,
-    lenient: Annotated[bool, Option("--lenient", help="Unreadable cells are missing.")] = False,
-    along: Annotated[str | None, _reading("DIM", "An array's axis of time.")] = None,
-    pivot: Annotated[str | None, _reading("LIST", "What names a row's sensor.")] = None,
-    sheet: Annotated[str | None, _reading("NAME", "The worksheet.")] = None,
+    columns: Annotated[str | None, Option(metavar="LIST", help="The columns to read.")] = None,
+    *,
+    reading: ReadingOptions,
 ) -> None:
     """Say how a file is understood: its clock, rate, span, gaps and channels, with a plot."""
-    given = dict(locals())
-    from corrkit.cli import parse_setting
     from corrkit_inspect.report import report
 
-    parameters = {
-        name: [part.strip() for part in value.split(",")] if name in ("columns", "pivot") else value
-        for name, value in given.items()
-        if name not in ("file", "out", "json", "modality", "settings")
-        and value is not None
-        and value is not False
-    }
+    parameters = reading.parameters | ({"columns": listed(columns)} if columns else {})
     report(file, modality, parameters | dict(map(parse_setting, settings or ())), out, json)
 
 

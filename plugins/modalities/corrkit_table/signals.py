@@ -30,7 +30,8 @@ class Explained:
         lines = [part.timeline for part in parts]
         if len({line.zoned is None for line in lines}) > 1:
             raise InputError(
-                "only some of its columns have dates; choose among them with --columns"
+                "only some of its columns have dates; choose among them with --x-columns or "
+                "--y-columns, or in inspect with --columns"
             )
         self.zoned, self.passed_over = lines[0].zoned, passed_over
         self.clock_source = "; ".join(dict.fromkeys(line.source for line in lines))

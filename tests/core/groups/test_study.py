@@ -90,6 +90,15 @@ def test_a_study_gives_rows_then_the_group_and_goes_on_from_earlier_results(cli,
     assert written()[0] == before[0]
 
 
+def test_a_study_takes_the_options_that_its_errors_name(cli, tmp_path, rng):
+    for name in "x1", "y1":
+        pd.DataFrame({"a": rng.normal(size=200)}).to_csv(tmp_path / f"{name}.csv", index=False)
+    patterns = tmp_path / "x{id}.csv", tmp_path / "y{id}.csv"
+    command = "study", *patterns, "--out", tmp_path / "out", "--json", "--workers", 1, *OPTIONS
+    assert "--rate" in cli(*command).lines[0]["error"]
+    assert "p_value" in cli(*command, "--rate", 10).lines[0]
+
+
 def test_a_shared_stimulus_is_no_coupling(plain, rng):
     stimulus = rng.normal(size=400)
     rows = [

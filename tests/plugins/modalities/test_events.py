@@ -73,6 +73,12 @@ def test_events_are_saved_on_another_clock_with_all_their_text(opened, tmp_path,
     assert path.read_text("utf-8") == moved
 
 
+def test_an_events_text_is_never_saved_as_a_formula(opened, tmp_path):
+    events = opened("a.srt", "1\n00:00:01,000 --> 00:00:02,000\n=1+1\n").events
+    corrkit.modality("events").save(tmp_path / "a.tsv", [events])
+    assert (tmp_path / "a.tsv").read_text().split()[-1] == "'=1+1"
+
+
 def test_subtitles_change_their_format_and_are_cut_at_zero(opened, tmp_path):
     events, save = opened("a.vtt", VTT).events, corrkit.modality("events").save
     assert events["text"].values.tolist() == ["<v Ann>Hello", "42"]

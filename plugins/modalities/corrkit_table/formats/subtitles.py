@@ -69,17 +69,13 @@ class Events(Table):
         if events.ndim != 1:
             raise UsageError("events are saved from a signal's `events`, and not from its samples")
         if suffix in _SUBTITLES:
-            text = _subtitles(events, suffix)
-        elif suffix in (".tsv", ".txt"):
-            text = _table(events).to_csv(sep="\t", index=False, lineterminator="\n")
-        elif suffix == ".csv":
-            table = _table(events).map(_as_number)
-            return write_csv(path, table.to_dict("records"), list(table))
+            with replacing(path) as file:
+                file.write(_subtitles(events, suffix).encode())
+        elif suffix in (".csv", ".tsv", ".txt"):
+            table, delimiter = _table(events).map(_as_number), "," if suffix == ".csv" else "\t"
+            write_csv(path, table.to_dict("records"), list(table), delimiter=delimiter)
         else:
             raise UsageError(f"events cannot be written as {suffix or 'such'} files")
-        with replacing(path) as file:
-            file.write(text.encode())
-        return None
 
 
 def _seconds(stamp: str) -> float:
