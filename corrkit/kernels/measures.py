@@ -26,7 +26,8 @@ from corrkit.kernels.sliding import LANES, RunningSums, SlidingSums, Sums, lanes
 _FOLDS = 16  # the fewest lanes that fill a vector
 _LONGEST_REBUILT = 2000  # frames, since each cell holds two whole matrices
 _FEW_CELLS = 8  # with more, embedding the moving side is a small part of a scan
-_WORTH_COMPILING = 20_000  # frames of all cells
+_FEW_STEPS = 4  # too few to pay for setting up a running state
+_FEW_WINDOWS = 32  # too few to pay for scanning each cell on its own
 _HELD_VALUES = 1 << 24  # embeddings that a scan keeps at once, or entries of a tracker's kernels
 
 
@@ -165,6 +166,8 @@ class InnerProductMeasure(KernelMeasure):
     ) -> Array:
         cells = max(1, _HELD_VALUES * 2 // (window * window * len(starts)))
         if (x, y)[moving].shape[1] > 1:
+            if len(starts) * shifts < min(_FEW_WINDOWS, (x, y)[moving].shape[1]):
+                return super().scan(x, y, window, starts, shifts, moving)
             cells = 1
         tiles = self._tiles(x, y, cells)
         scans = [part._scan_cells(a, b, window, starts, shifts, moving) for part, a, b in tiles]
@@ -173,7 +176,7 @@ class InnerProductMeasure(KernelMeasure):
     def slide(self, x: Array, y: Array, window: int) -> Array:
         rebuilds = self.sums is not None and "median" not in (self.rule(0), self.rule(1))
         cells = max(x.shape[1], y.shape[1])
-        rebuilds &= window <= _LONGEST_REBUILT and cells * len(x) >= _WORTH_COMPILING
+        rebuilds &= window <= _LONGEST_REBUILT and len(x) - window >= _FEW_STEPS
         if not (self._slides or rebuilds):
             return super().slide(x, y, window)
         folds = self._slides or cells_for(window) >= 3 * _FOLDS

@@ -42,7 +42,7 @@ def low_passed(fine: Array, taps: Array, factor: int) -> Array:
             span, total = fine[c, row * factor : row * factor + len(taps)], 0.0
             for k in range(len(taps)):
                 total += taps[k] * span[k]
-            if np.isfinite(total):
+            if abs(total) < np.inf:
                 frames[row, c] = total / whole
                 continue
             total, weight, present = 0.0, 0.0, 0

@@ -1,10 +1,13 @@
-"""Time every measure and every head through each interface, on small and large inputs.
+"""Time every measure, format and head through each interface, on small and large inputs.
 
-python tests/benchmarks/everything.py [VIDEO] [--only measures|sizes|heads|videos] [--hour]
+python tests/benchmarks/everything.py [VIDEO] [--only PART...] [--hour]
+
+Times are CPU seconds, but on the cluster, where they are the wall clock's.
 """
 
 import argparse
 import functools
+import shutil
 import tempfile
 import time
 import warnings
@@ -13,13 +16,17 @@ from pathlib import Path
 import av
 import dask.array as da
 import numpy as np
+import pandas as pd
+import scipy.io
+import xarray as xr
 from archive import cluster
-from timing import afresh, looped
+from timing import afresh, best_cpu, cost_of, looped
 
 import corrkit
 from corrkit.plugin.registry import installed
 from corrkit_demo.scene import Scene
 
+RATE = 100
 OPTIONS = {"enhance": ["--region", "0.5,0,1,1"]}
 
 
@@ -30,7 +37,7 @@ def wall(call):
 
 
 def track(measure, x, y, window):
-    tracker = measure.tracker(window)
+    tracker = measure.tracker(window, RATE)
     for a, b in zip(x, y, strict=True):
         tracker.update(a, b)
 
@@ -39,33 +46,152 @@ def every_measure():
     for name in installed().names("measure"):
         fields = installed().load("measure", name).model_fields
         parts = {key: ["trace", "hsic"] for key, field in fields.items() if field.is_required()}
-        if name == "gate":
-            parts = dict(zip(parts, ("trace", "hsic"), strict=True))
+        if name in ("gate", "on"):
+            parts = dict(zip(parts, ("trace", "hsic"), strict=False))
         yield name, corrkit.measure(name, **parts)
 
 
-def interfaces(label, measure, cells, window, frames, client):
-    """Microseconds for a cell and window."""
-    rng = np.random.default_rng(0)
-    x, y = (rng.standard_normal(s, np.float32) for s in ((frames, 13), (frames, cells, 32)))
-    lazy = corrkit.correspond(x, da.from_array(y, (100, -1, -1), name=False), measure, window)
-    calls = [
-        functools.partial(corrkit.correspond, x, y, measure, window),
-        lazy.compute,
-        functools.partial(lazy.compute, scheduler=client),
-        functools.partial(track, measure, x, y, window),
+def each_window(call, cells, window, most, timer, enough):
+    """Microseconds for a cell and window, on as many frames as take `enough` seconds."""
+    count, rng = 8, np.random.default_rng(0)
+    while True:
+        shapes = (window + count, 5), (window + count, cells, 7)
+        sides = [rng.standard_normal(shape, np.float32) for shape in shapes]
+        if (spent := timer(functools.partial(call, *sides))) > enough and count == 8:
+            spent = timer(functools.partial(call, *sides))  # the first may have compiled it
+        if spent > enough or count >= most:
+            return 1e6 * spent / cells / (count + 1)
+        count = min(most, count * int(np.clip(2 * enough / spent, 2, 16)))
+
+
+def interfaces(label, measure, cells, window, most, client):
+    def lazy(x, y):
+        chunked = da.from_array(y, (max(100, len(y) // 4), -1, -1), name=False)
+        return corrkit.correspond(x, chunked, measure, window, rate=RATE)
+
+    cpu = functools.partial(best_cpu, repeats=1)
+    ways = [
+        (lambda x, y: corrkit.correspond(x, y, measure, window, rate=RATE), cpu, 0.1),
+        (lambda x, y: lazy(x, y).compute(), cpu, 0.1),
+        (lambda x, y: lazy(x, y).compute(scheduler=client), wall, 1),  # well above its latency
+        (lambda x, y: track(measure, x, y, window), cpu, 0.1),
     ]
-    times = [wall(call) for call in calls]
-    times = [min(t, wall(call)) if t < 3 else t for t, call in zip(times, calls, strict=True)]
-    costs = "".join(f"{1e6 * t / cells / (frames - window + 1):>10.3g}" for t in times)
-    print(f"{label:<18}{cells:>6}{window:>7}{costs}", flush=True)
+    costs = "".join(f"{each_window(call, cells, window, most, *by):>10.3g}" for call, *by in ways)
+    print(f"{label:<20}{cells:>6}{window:>7}{costs}", flush=True)
 
 
 def measures(given, work, client):
     print("us for a cell and window; cells, window, array, lazy, cluster, tracker")
     for name, measure in every_measure():
-        corrkit.correspond(np.eye(40, 13, dtype="f4"), np.eye(40, 32, dtype="f4"), measure, 25)
-        interfaces(name, measure, 16 if name == "mi_projection" else 64, 25, 200, client)
+        for cells, window in (1, 120), (150, 40):
+            interfaces(name, measure, cells, window, 50_000 // cells, client)
+
+
+def searches(given, work, client):
+    print("seconds for significance, with 20 lags either way: 500 frames, 5,000")
+    x, y = np.random.default_rng(0).normal(size=(2, 5000, 1))
+    for name, measure in every_measure():
+        search = functools.partial(corrkit.significance, measure=measure, rate=RATE, max_lag=20)
+        costs = [best_cpu(functools.partial(search, x[:500], y[:500]), 2)]
+        costs += [best_cpu(functools.partial(search, x, y), 1)] if costs[0] < 0.5 else []
+        print(f"{name:<20}", *(f"{cost:>7.2f}" for cost in costs), flush=True)
+
+
+def sensor_table(rows, columns, seed=0):
+    """Columns that share a source, the later ones with a lag."""
+    source = np.random.default_rng(0).normal(size=rows)
+    noise = np.random.default_rng(seed + 1).normal(size=(columns, rows))
+    values = {f"c{k}": (noise[k] + np.roll(source, k + seed)).round(4) for k in range(columns)}
+    return pd.DataFrame(values, pd.Index(np.arange(rows) / RATE, name="time"))
+
+
+def write_formats(table, folder):
+    import edfio
+    import mne
+    import pybv
+    import wfdb
+
+    plain, names, values = table.reset_index(), list(table), table.to_numpy()
+    dated = table.set_axis(pd.Timestamp("2024-03-14") + pd.to_timedelta(table.index, "s"))
+    dated.to_csv(folder / "day first.csv", date_format="%d.%m.%Y %H:%M:%S.%f")
+    dated.to_csv(folder / "ISO dates.csv")
+    table.to_csv(folder / "decimal comma.csv", sep=";", decimal=",")
+    table.to_csv(folder / "x.csv.gz", compression={"method": "gzip", "compresslevel": 1})
+    plain.melt("time", var_name="sensor").sort_values("time", kind="stable").to_csv(
+        folder / "long form.csv", index=False
+    )
+    table.to_parquet(folder / "x.parquet")
+    plain.to_feather(folder / "x.feather")
+    np.savez(folder / "x.npz", **plain)
+    scipy.io.savemat(folder / "x.mat", {name: column.to_numpy() for name, column in plain.items()})
+    table.to_xarray().to_netcdf(folder / "x.nc", engine="h5netcdf")
+    table.to_xarray().to_zarr(folder / "x.zarr", consolidated=False)
+    shutil.copy(folder / "x.nc", folder / "x.h5")
+    edfio.Edf([edfio.EdfSignal(table[n].to_numpy(), RATE, label=n) for n in names]).write(
+        folder / "x.edf"
+    )
+    raw = mne.io.RawArray(values.T, mne.create_info(names, RATE, "eeg"), verbose="error")
+    raw.save(folder / "x_raw.fif", verbose="error")
+    place = {"fname_base": "x", "folder_out": folder}
+    pybv.write_brainvision(data=values.T * 1e-6, sfreq=RATE, ch_names=names, **place)
+    units, forms = ["V"] * len(names), ["16"] * len(names)
+    wfdb.wrsamp("x", RATE, units, names, values, fmt=forms, write_dir=str(folder))
+    table[: len(table) // 20].to_excel(folder / "a twentieth.xlsx")
+
+
+def formats(given, work, client):
+    print("seconds to open a file of 6 columns and extract it all: 2,000 rows, 300,000")
+    costs = {}
+    for rows in (1000, 2000, 300_000):  # the first loads the libraries
+        (folder := work / str(rows)).mkdir()
+        write_formats(sensor_table(rows, 6), folder)
+        for path in sorted(folder.iterdir()):
+            if path.suffix not in (".dat", ".eeg", ".vmrk"):
+
+                def read(name=str(path)):
+                    corrkit.extract(corrkit.modality_for(name).open(name)).compute()
+
+                costs.setdefault(path.name, []).append(best_cpu(read, 1))
+    for name, (_, small, large) in costs.items():
+        print(f"{name:<20}{small:>7.2f}{large:>7.2f}")
+
+
+def sensors(given, work, client):
+    print("rows; seconds and MB of the command; seconds on the cluster")
+    rng = np.random.default_rng(0)
+    for rows in (3000, 200_000):
+        files = [work / f"{rows}-{seed}.csv" for seed in range(6)]
+        for seed, file in enumerate(files):
+            sensor_table(rows, 3, seed).to_csv(file)
+        x, y, z = files[:3]
+        pairs = pd.DataFrame({"id": [*"abc"], "x": files[::2], "y": files[1::2]})
+        pairs.to_csv(manifest := work / "study.csv", index=False)
+        side, index = (10 if rows < 10_000 else 100), sensor_table(1000, 1)
+        field = (
+            rng.standard_normal((1000, side, side), np.float32) + index.to_numpy("f4")[..., None]
+        )
+        index.to_csv(work / "index.csv")
+        field = xr.DataArray(field, {"time": index.index}, ("time", "y", "x"), "field")
+        field.to_netcdf(work / "field.nc", engine="h5netcdf")
+        calls = {
+            "inspect": ["inspect", x],
+            "compare": ["compare", x, y],
+            "compare --given": ["compare", x, y, "--given", z],
+            "compare --direction": ["compare", x, y, "--direction"],
+            "compare, 6 files": ["compare", *files],
+            "a field: 100, 10,000": ["compare", work / "index.csv", work / "field.nc"],
+            "align": ["align", x, y],
+            "study, 3 rows": ["study", manifest],
+        }
+        for label, call in calls.items():
+            cost = cost_of(*call) if label == "inspect" else afresh(*call)
+            assert not cost.status, cost
+            line = f"{label:<22}{rows:>7}{cost.cpu:>7.1f}{cost.megabytes:>6.0f}"
+            if rows < 10_000 and label != "inspect":
+                remote = afresh(*call, "--scheduler", client.scheduler.address)
+                assert not remote.status, remote
+                line += f"{remote.wall:>7.1f}"
+            print(line, flush=True)
 
 
 def sizes(given, work, client):
@@ -88,7 +214,7 @@ def heads(given, work, client):
     print("seconds for a 20 s video; command, cluster, Python")
     video = work / "twenty.mp4"
     looped(given.video, 20, video) if given.video else Scene(20, 25, 640, 360).save(video)
-    for head in installed().names("head"):
+    for head in ("attribute", "compare", "enhance", "gaze", "localize", "sync"):
         options = [video] if head == "compare" else OPTIONS.get(head, [])
         costs = [
             afresh(head, video, *options, *more)
@@ -139,7 +265,9 @@ def videos(given, work, client):
 
 def main():
     warnings.filterwarnings("ignore", "Sending large graph")  # sending it is part of the cost
-    parts = {part.__name__: part for part in (measures, sizes, heads, videos)}
+    parts = {
+        part.__name__: part for part in (measures, searches, sizes, formats, sensors, heads, videos)
+    }
     parser = argparse.ArgumentParser()
     parser.add_argument("video", nargs="?", help="a real MP4 file; by default, a made-up scene")
     parser.add_argument("--only", choices=parts, nargs="+")

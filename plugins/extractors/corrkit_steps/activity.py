@@ -68,28 +68,27 @@ def _local_deviation(times: Array, columns: Array, ticks: Array, width: float) -
     firsts = np.searchsorted(times, ticks - width / 2)
     lasts = np.searchsorted(times, ticks + width / 2)
     for tick in range(len(ticks)):
-        some, centre = times[firsts[tick] : lasts[tick]], ticks[tick]
-        for k in range(len(some)):
-            square, cosine = (np.pi / width * (some[k] - centre)) ** 2, 0.0
+        first, count = np.uint64(firsts[tick]), np.uint64(lasts[tick] - firsts[tick])
+        for k in range(count):
+            square, cosine = (np.pi / width * (times[first + k] - ticks[tick])) ** 2, 0.0
             for term in range(len(_COSINE)):
                 cosine = cosine * square + _COSINE[term]
             weights[k] = cosine**2
         for column in range(len(columns)):
-            values = columns[column, firsts[tick] : lasts[tick]]
             # From one of the samples, so that rounding gives a constant no envelope.
             mass, total, squares, zero = 0.0, 0.0, 0.0, 0.0
-            for k in range(len(values)):
-                zero = values[k]
+            for k in range(count):
+                zero = columns[column, first + k]
                 if np.isfinite(zero):
                     break
-            for k in range(len(values)):
-                known = np.isfinite(values[k])
-                mass += weights[k] if known else 0.0
-                total += weights[k] * (values[k] - zero) if known else 0.0
+            for k in range(count):
+                value = columns[column, first + k]
+                mass += weights[k] if np.isfinite(value) else 0.0
+                total += weights[k] * (value - zero) if np.isfinite(value) else 0.0
             mean = total / mass
-            for k in range(len(values)):
-                deviation = values[k] - zero - mean
-                squares += weights[k] * deviation**2 if np.isfinite(values[k]) else 0.0
+            for k in range(count):
+                value = columns[column, first + k]
+                squares += weights[k] * (value - zero - mean) ** 2 if np.isfinite(value) else 0.0
             out[0, tick, column] = np.sqrt(squares / mass) if mass > 0 else np.nan
             out[1, tick, column] = mass
     return out
@@ -104,10 +103,11 @@ class Envelope(_Windowed):
 
     def describe_series(self, series: xr.DataArray, clock: Clock, rate: float) -> Array:
         width = self.width(clock.step, 1 / rate)
-        times, values = (
-            np.require(v, float, ["C", "W"]) for v in (series["time"].data, series.data.T)
-        )
-        deviation, mass = _local_deviation(times, values, clock.times, width)
+        times, parts = np.require(series["time"].data, float, ["C", "W"]), []
+        for some in batches(series.shape[1], min(8 * len(times), 1 << 14)):  # to stay in the cache
+            columns = np.require(series.data[:, some].T, float, ["C", "W"])
+            parts.append(_local_deviation(times, columns, clock.times, width))
+        deviation, mass = np.concatenate(parts, axis=2)
         return np.where(mass > 0.15 * width * rate, deviation, np.nan)  # whole: width * rate / 2
 
 

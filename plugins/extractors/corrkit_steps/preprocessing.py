@@ -70,36 +70,40 @@ class Robust(StreamStep):
 
 
 @jit
-def _even_filter(values: Array, weights: Array) -> tuple[Array, Array]:
+def _even_filter(columns: Array, weights: Array) -> tuple[Array, Array]:
     """Sum weights[k - 1] * (x[t - k] - 2 x[t] + x[t + k]) over the k at which both are known.
 
     No offset or slope gets through, even beside a gap or an end. Also says where all k were.
+    `columns` and the results are (features, time).
     """
-    count, width = values.shape
-    out, whole = np.empty(values.shape), np.empty(values.shape, np.bool_)
+    width, count = columns.shape
+    out, whole, terms = columns * 0, np.empty(columns.shape, np.bool_), np.empty(count)
     for i in range(width):
-        series = values[:, i].copy()
-        sums, terms = series - series, np.zeros(count, np.int32)
+        series, sums = columns[i], out[i]
+        terms[:] = 0
         for start in range(0, count, _STRETCH):
             for k in range(1, len(weights) + 1):
                 first, weight = max(start, k), weights[k - 1, i]
-                before, own, after = series[first - k :], series[first:], series[first + k :]
-                total, counted = sums[first:], terms[first:]
-                for t in range(min(start + _STRETCH, count - k) - first):
-                    bend = before[t] - 2 * own[t] + after[t]
+                for step in range(min(start + _STRETCH, count - k) - first):
+                    t, reach = np.uint64(first + step), np.uint64(k)
+                    bend = series[t - reach] - 2 * series[t] + series[t + reach]
                     known = abs(bend) < np.inf
-                    total[t] += weight * bend if known else 0.0
-                    counted[t] += known
-        for t in range(count):
-            out[t, i], whole[t, i] = sums[t], terms[t] == len(weights)
+                    sums[t] += weight * bend if known else 0.0
+                    terms[t] += known
+        for step in range(count):
+            whole[i, step] = terms[step] == len(weights)
     return out, whole
 
 
-def _rings(filtered: Array, whole: Array) -> bool:
-    inner, outer = filtered[whole], filtered[~whole & np.isfinite(filtered)]
-    if inner.size < outer.size / 4 or not outer.size:
-        return False
-    return bool(np.quantile(np.abs(outer - inner.mean()), 0.9) > _RINGING * inner.std())
+def _rings(filtered: Array, whole: Array) -> Array:
+    """Whether each row swings far wider where the filter was cut short than elsewhere."""
+    cut = ~whole & np.isfinite(filtered)
+    inner, outer = whole.sum(axis=1), cut.sum(axis=1)
+    mean = filtered.sum(axis=1, where=whole) / inner.clip(1)
+    distances = np.abs(filtered - mean[:, None])
+    deviation = np.sqrt(np.square(distances).sum(axis=1, where=whole) / inner.clip(1))
+    far = _quantiles(np.sort(np.where(cut, distances, np.nan)), 0, outer, 0.9)
+    return np.asarray((inner >= outer / 4) & (far > _RINGING * deviation))
 
 
 class Detrend(StreamStep):
@@ -126,17 +130,22 @@ class Detrend(StreamStep):
         step = float(np.median(steps)) if steps.size else 1.0
         joins = np.flatnonzero(steps > 1.5 * step) + 1  # of the stretches that make the sample
         values = np.insert(_rows(sample), joins, np.nan, axis=0)
-        weights = np.ascontiguousarray(self.weights(values, self.margin(step)[0]))
-        filtered, whole = _even_filter(values, weights)
-        return {"weights": weights, "rings": np.array([*map(_rings, filtered.T, whole.T)])}
+        weights, rings = [], []
+        for some in batches(values.shape[1], 8 * len(values)):
+            columns = values[:, some].T.copy()
+            weights.append(np.ascontiguousarray(self.weights(columns.T, self.margin(step)[0])))
+            rings.append(_rings(*_even_filter(columns, weights[-1])))
+        return {"weights": np.hstack(weights), "rings": np.concatenate(rings)}
 
     def transform(self, block: xr.DataArray, step: float) -> xr.DataArray:
-        values, whole = _even_filter(
-            _rows(block), np.require(self.state["weights"], float, ["C", "W"])
-        )
-        values[self.state["rings"] & ~whole] = np.nan
-        dtype = np.result_type(block.dtype, np.float32)
-        return block.copy(deep=False, data=values.reshape(block.shape).astype(dtype))
+        rows, weights = block.to_numpy().reshape(len(block), -1), self.state["weights"]
+        out = np.empty(rows.shape, np.result_type(block.dtype, np.float32))
+        for some in batches(rows.shape[1], 8 * len(rows)):
+            given = (np.require(v, float, ["C", "W"]) for v in (rows[:, some].T, weights[:, some]))
+            values, whole = _even_filter(*given)
+            values[self.state["rings"][some, None] & ~whole] = np.nan
+            out[:, some] = values.T
+        return block.copy(deep=False, data=out.reshape(block.shape))
 
 
 def _rows(block: xr.DataArray) -> Array:
@@ -159,10 +168,11 @@ class Whiten(Detrend):
 
     def weights(self, values: Array, reach: int) -> Array:
         # Changes have no drift to leak across the spectrum, and a missing one counts as none.
-        changes = np.nan_to_num(np.diff(values, axis=0), posinf=0, neginf=0)
-        changes = np.pad(changes, ((reach, 2 * reach), (0, 0)))
-        pieces = np.lib.stride_tricks.sliding_window_view(changes, 2 * reach, axis=0)[:: reach // 2]
-        power = np.mean(np.abs(np.fft.rfft(pieces * np.hanning(2 * reach))) ** 2, axis=0)
+        changes = np.diff(values.T)
+        changes = np.pad(np.where(np.isfinite(changes), changes, 0), ((0, 0), (reach, 2 * reach)))
+        pieces = np.lib.stride_tricks.sliding_window_view(changes, 2 * reach, axis=1)
+        spectra = np.fft.rfft(pieces[:, :: reach // 2] * np.hanning(2 * reach))
+        power = np.mean(spectra.real**2 + spectra.imag**2, axis=1)
         power += power.mean(axis=1, keepdims=True) * 10 ** (-self.range_db / 10)
         differencing = 2 * np.sin(np.pi * np.fft.rfftfreq(2 * reach))
         gain = np.divide(differencing, np.sqrt(power), out=np.zeros_like(power), where=power > 0)

@@ -131,3 +131,10 @@ def test_robust_learns_each_columns_own_median_and_bulk(seed, missing):
     bulk = np.nanquantile(abs(free - centre), 0.8, axis=0) / 1.2816
     np.testing.assert_allclose(state["centre"], [*centre, 0, 7.7, 0], atol=1e-12)
     np.testing.assert_allclose(state["spread"], [*bulk, 2, np.inf, np.inf])
+
+
+@pytest.mark.parametrize("step", ["detrend", "whiten"])
+def test_a_missing_frame_does_not_spread_through_a_filter(step, rng):
+    values = rng.normal(size=1500)
+    values[700] = np.nan
+    assert np.flatnonzero(np.isnan(through(values, step))).tolist() == [700]

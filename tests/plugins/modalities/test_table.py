@@ -94,6 +94,21 @@ def test_dates_are_seconds_since_1970(table, text, options):
     np.testing.assert_allclose(table(text, **options)["time"] - NOON, [0, 1, 2], atol=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("form", "ahead"),
+    [
+        ("%d.%m.%Y %H:%M:%S,%f", 0),
+        ("%m/%d/%Y %I:%M:%S.%f %p", 0),
+        ("%d %b %Y %H:%M:%S.%f +05:30", 19_800),
+    ],
+)
+def test_dates_run_on_through_minutes_and_days(table, form, ahead):
+    seconds = 43_100 + 7.25 * np.arange(40)
+    dates = pd.to_datetime(NOON + seconds, unit="s").strftime(form)
+    text = "when;a\n" + "".join(f"{date};{k % 7 * k}\n" for k, date in enumerate(dates))
+    np.testing.assert_allclose(table(text)["time"] - NOON + ahead, seconds, atol=1e-5)
+
+
 def test_times_of_day_pass_midnight(table):
     times = table(stamped("clock", "23:59:59", "00:00:00", "00:00:01.5"))["time"]
     assert np.diff(times).tolist() == [1, 1.5]

@@ -37,6 +37,10 @@ _WEEKDAY = r"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,? "
 _MOMENT = re.compile(rf"^(?:{_WEEKDAY})?(?P<day>{DAY})?(?:(?(day)[-T_, ]+){_CLOCK}\s*{_ZONE}?)?$")
 CTIME = re.compile(r"([A-Z][a-z]{2}) +(\d\d?) (\d\d:[\d:.]+(?: [A-Z]+)?) (\d{4})"), r"\1 \2 \4 \3"
 """C's ctime puts the year last. This is the substitution that moves it."""
+_TO_THE_MINUTE, _SECONDS = (
+    re.compile(r"(^|[ T_])\d{1,3}:\d\d$"),
+    re.compile(r"\d\d([.,]\d+)?", re.A),
+)
 _THOUSANDS = {".": ",'\u2019\xa0\u202f ", ",": ".'\u2019\xa0\u202f "}
 _EITHER_WAY = re.compile(r"\D?[1-9]\d{0,2}[.,]\d{3}\D?")
 _DAY_FORMATS = {
@@ -112,6 +116,8 @@ class Converter:
             return self._codes(cells), none
         if self.column.kind == "date" and (values := self._iso_dates(cells)) is not None:
             return values, none
+        if self.column.kind != "number" and (values := self._by_minutes(cells)) is not None:
+            return values, none
         text = cells.fillna("").astype(str).astype(object).str.strip().str[: _LONGEST_VALUE + 1]
         values = self._numbers(text) if self.column.kind == "number" else self._moments(text)
         failed = np.flatnonzero(np.isnan(values))
@@ -145,6 +151,19 @@ class Converter:
                     self._note_zone(dates.dt.tz is not None, str(cells.iloc[0]))
                     return seconds_of(dates)
         return None
+
+    def _by_minutes(self, cells: pd.Series) -> Array | None:
+        """If all cells end in their seconds, `_moments` need read each minute only once."""
+        written = cells.to_numpy(object, na_value="").astype(f"U{_LONGEST_VALUE + 1}")
+        before, _, seconds = np.strings.rpartition(written, ":")
+        codes, minutes = pd.factorize(before)
+        if not all(map(_TO_THE_MINUTE.search, minutes.tolist())):
+            return None
+        if not all(map(_SECONDS.fullmatch, seconds := seconds.tolist())):
+            return None
+        values = self._moments(pd.Series(minutes, dtype=object) + ":00")[codes]
+        values += np.array([cell.replace(",", ".") for cell in seconds], float)
+        return values if np.isfinite(values).all() else None
 
     def _note_zone(self, zoned: bool, example: str) -> None:
         if self.column.zoned not in (None, zoned):
