@@ -27,7 +27,6 @@ _FOLDS = 16  # the fewest lanes that fill a vector
 _LONGEST_REBUILT = 2000  # frames, since each cell holds two whole matrices
 _FEW_CELLS = 8  # with more, embedding the moving side is a small part of a scan
 _FEW_STEPS = 4  # too few to pay for setting up a running state
-_FEW_WINDOWS = 32  # too few to pay for scanning each cell on its own
 _HELD_VALUES = 1 << 24  # embeddings that a scan keeps at once, or entries of a tracker's kernels
 
 
@@ -125,10 +124,10 @@ class InnerProductMeasure(KernelMeasure):
         """Scores from totals (kinds, ...) of windows of `size` frames."""
         raise NotImplementedError
 
-    def pair_weights(self, vectors: Array, size: int) -> Array | None:
-        """If a score is a weighted sum of the other kernel's pairs, each less 1, those weights.
+    def pair_weight(self, size: int) -> float | None:
+        """A factor, if the measure is linear in the pairs of the other side's kernel, each less 1.
 
-        `vectors` (length, ...) are one side's embeddings, and the weights are (pairs, ...).
+        Their weights are then the first entries of this side's vector, times the factor.
         """
         return None
 
@@ -166,8 +165,6 @@ class InnerProductMeasure(KernelMeasure):
     ) -> Array:
         cells = max(1, _HELD_VALUES * 2 // (window * window * len(starts)))
         if (x, y)[moving].shape[1] > 1:
-            if len(starts) * shifts < min(_FEW_WINDOWS, (x, y)[moving].shape[1]):
-                return super().scan(x, y, window, starts, shifts, moving)
             cells = 1
         tiles = self._tiles(x, y, cells)
         scans = [part._scan_cells(a, b, window, starts, shifts, moving) for part, a, b in tiles]
@@ -234,16 +231,13 @@ class InnerProductMeasure(KernelMeasure):
         """Scan with a single cell on the moving side, embedding each of its windows once."""
         views = windows_of(x, window), windows_of(y, window)
         other: Side = 0 if moving else 1
-        if views[other].shape[2] > _FEW_CELLS:
-            still = [self._embedded(views[other][start][None], other)[:, 0] for start in starts]
-        else:
-            vectors = self._embedded(views[other][starts], other)
-            weights, (epsilon, scale) = self.pair_weights(vectors, window), self.epsilon(moving)
-            if isinstance(epsilon, np.ndarray) and weights is not None:
-                frames, sharpness = (x, y)[moving][:, 0], sharpness_of(scale * epsilon, x.dtype)
-                weights = weights.transpose(1, 2, 0)
-                return scan_band(frames, sharpness, window, weights, starts, shifts)
-            still = list(vectors.swapaxes(0, 1).copy())
+        weight, (epsilon, scale) = self.pair_weight(window), self.epsilon(moving)
+        if weight and isinstance(epsilon, np.ndarray) and views[other].shape[2] <= _FEW_CELLS:
+            vectors = self._embedded(views[other][starts], other)[: window * (window - 1) // 2]
+            frames, sharpness = (x, y)[moving][:, 0], sharpness_of(scale * epsilon, x.dtype)
+            weights = weight * vectors.transpose(1, 2, 0)
+            return scan_band(frames, sharpness, window, weights, starts, shifts)
+        still = [self._embedded(views[other][start][None], other)[:, 0] for start in starts]
         scores = np.empty((len(starts), shifts, still[0].shape[1]), x.dtype)
         for some in batches(int(starts[-1]) + shifts, window * window // 4):
             moved = self._embedded(views[moving][some], moving)[:, :, 0].T

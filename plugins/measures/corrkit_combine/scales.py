@@ -12,7 +12,7 @@ from corrkit import Array, CorrespondenceMeasure, State
 Normalization = Literal["z", "rank", "range", "none"]
 
 _DRAWS = 192  # chance scores for each cell, if the sample is short
-_MOST_WINDOWS = 256
+_MOST_WINDOWS, _FEW_SHIFTS = 256, 32
 _KNOTS = (np.arange(16) + 0.5) / 16
 _KNOT_WIDTH = 0.1  # standard deviations
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, and fall in with no rhythm
@@ -39,7 +39,13 @@ def chance_scores(measure: CorrespondenceMeasure, x: Array, y: Array, window: in
     for index, start in enumerate(starts.astype(int)):
         away = count // 4 + int(index * _GOLDEN % 1 * (count // 2 - shifts))
         a, b = x[(start + span) % count], y[(start + away + span) % count]
-        scores.append(measure.scan(a, b, window, first, shifts, 1)[0])
+        if shifts < min(_FEW_SHIFTS, y.shape[1]):  # a scan would take y's cells one at a time
+            scores += [
+                measure.score_batch(a[None, :window], b[None, s : s + window])
+                for s in range(shifts)
+            ]
+        else:
+            scores.append(measure.scan(a, b, window, first, shifts, 1)[0])
     return np.concatenate(scores)
 
 

@@ -1,5 +1,6 @@
 """The Hilbert-Schmidt independence criterion."""
 
+import math
 from typing import ClassVar
 
 import numpy as np
@@ -47,12 +48,11 @@ class Hsic(InnerProductMeasure):
         subtract_margins(pairs, margins)
         return np.concatenate([pairs * 2**0.5, kernels.diagonal - 2 * margins]) / size
 
-    def pair_weights(self, vectors: Array, size: int) -> Array | None:
+    def pair_weight(self, size: int) -> float | None:
         if self.normalized:
             return None
         # Centring is a projection, so it is enough to centre one side.
-        weight = (2 / (size * (size - 3))) ** 0.5 if self.unbiased else 2**0.5 / size
-        return vectors[: size * (size - 1) // 2] * weight
+        return math.sqrt(2 / (size * (size - 3 if self.unbiased else size)))
 
     def by_frame(self, terms: Array, size: int) -> Array:
         shares = row_sums(terms, size) / 2
