@@ -14,6 +14,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from corrkit.interfaces.component import Array, State
 from corrkit.interfaces.measure import CorrespondenceMeasure
 from corrkit.scoring.scorer import fill_missing
+from corrkit.stats.blur import blur
 from corrkit.stats.pooling import pooled, spread_with_floor
 from corrkit.stats.search import Search
 from corrkit.streams.moving import across_anchors
@@ -25,6 +26,7 @@ _TOP, _USUAL = 97, 75  # percentiles that set a kind's scale: of all cells, and 
 _BUSY = 10  # per cent of all cells lie above the floor of their spreads
 _ONE_WINDOW = 0.8  # what a single window's best score counts for, as there are several
 _QUIET = 0.04  # of the usual spread: a cell with less is not scaled up
+_PEAK = 0.6  # lags: the deviation of a true peak, which spans its neighbours
 _SAME_PEAK, _AS_GOOD = 3, 0.65  # lags either way; and the share of the best score there
 
 
@@ -205,7 +207,11 @@ class PieceScorer:
             scores = scores @ pooled(impulses, piece.shape, self.search.neighbours)[:, cells]
         else:
             scores = pooled(scores, piece.shape, self.search.neighbours)
-        return cells, np.stack([scores, *(each.take(cells, axis=2) for each in cues)])
+        kinds = np.stack([scores, *(each.take(cells, axis=2) for each in cues)])
+        parts = (
+            blur(part, [0, 0, _PEAK], average=True) for part in np.split(kinds, [lags], axis=2)
+        )
+        return cells, np.concatenate(list(parts), axis=2)
 
     def _cue_scores(
         self, piece: Piece, edges: Array, ys: tuple[Array, Array], lags: int

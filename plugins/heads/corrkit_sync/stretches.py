@@ -173,14 +173,16 @@ def _matches(
 
     for runs, odds in _supported(table, path, *flags):
         parts += [longest(runs)] * (odds > math.log(choices(runs)))
-    if (
-        not parts
-        or (whole := tested(np.concatenate(parts), max(map(choices, parts)))).p_value > level
-    ):
-        return []
     # A faint source shows best over its whole path, the parts that seem empty included.
-    p_value = min(whole.p_value, tested(longest(path.runs), choices(path.runs)).p_value)
+    entire = tested(longest(path.runs), choices(path.runs))
+    whole = tested(np.concatenate(parts), max(map(choices, parts))) if parts else entire
+    p_value = min(whole.p_value, entire.p_value)
+    if p_value > level:
+        return []
     own = [measured(table, runs, path.line, choices(runs)) for runs in parts]
+    if whole.p_value > level or all(match.p_value > level for match in own):
+        whole = entire
+        own = [entire] if entire.seconds <= _BRIDGED + LAPSE and not flags[1].any() else own
     return [
         replace(match, p_value=p_value, line=whole.line, error=whole.error, doubt=whole.doubt)
         for match in own
