@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from corrkit.execution import scheduling
@@ -18,6 +19,7 @@ from corrkit.timebase.clock import Clock
 Sides = tuple[Series, Series]
 
 _SLIGHT = 0.01  # of a side's variance
+_FAR, _WANDERING = 16, 3.2  # frames, over which a wandering side bends so many times as over one
 
 
 def mended(x: Series, y: Series) -> tuple[Sides, float, Array]:
@@ -81,7 +83,15 @@ def _levelled(side: Series, steps: Array) -> Series:
         and np.ptp(np.log(gain)) < 0.5
     ):
         return side  # only the few values that were probed took a step
-    lines = np.stack([v - slope * t + origin, slope]).reshape(2, -1, *shape)
+    lines = np.stack([v - slope * t + origin, slope])
+    near, far = (_bends(side, edges, reach) for reach in (1, _FAR))
+    if np.mean(far > _WANDERING * near) >= np.mean(far >= 0) / 2 > 0:
+        # A running total has no level to return to, and a line of its own would bend each of
+        # its stretches into much the same bow.
+        moves = pd.DataFrame(near).where(near > 0)
+        gain = (moves.median() / moves).median(axis=1).fillna(1).to_numpy()
+        lines = _joining(side, edges, slope, gain)
+    lines = lines.reshape(2, -1, *shape)
     inputs = side.reader, edges, lines, gain
     return replace(side, reader=Computed(side.reader.template, side.reader.clock, _level, inputs))
 
@@ -100,6 +110,29 @@ def _sums(block: xr.DataArray, edges: Array, rows: slice, origin: Array) -> tupl
         part[[0, 1, 3]], part[[2, 4]] = powers @ known.astype(v.dtype), powers[:2] @ v
         part[5] = np.einsum("tv,tv->v", v, v)
     return touched, sums
+
+
+def _bends(side: Series, edges: Array, reach: int) -> Array:
+    """(stretches, probes): how far a frame lies from the mean of those `reach` before and after."""
+    values = np.where(side.usable[:, None], side.probes, np.nan)
+    stretch = np.repeat(np.arange(len(edges) - 1), np.diff(edges))
+    bends = np.abs(values[2 * reach :] - 2 * values[reach:-reach] + values[: -2 * reach])
+    within = stretch[2 * reach :] == stretch[: -2 * reach]
+    means = pd.DataFrame(bends[within]).groupby(stretch[2 * reach :][within]).mean()
+    return np.asarray(means.reindex(range(len(edges) - 1)))
+
+
+def _joining(side: Series, edges: Array, rises: Array, gain: Array) -> Array:
+    """The lines, all of one slope, without which each stretch goes on where the last one ended."""
+    known, lengths = np.flatnonzero(side.usable), np.diff(edges)[:, None]
+    places = np.searchsorted(known, edges)
+    rows = known.take(np.stack([places[:-1], places[1:] - 1]), mode="clip")
+    ends = scheduling.run(side.take(rows.ravel())).reshape(*rows.shape, -1).astype(float)
+    slope = rises.sum(axis=0) / lengths.sum()
+    ends = np.where(np.isfinite(ends), ends - slope * (rows - edges[:-1])[..., None], np.nan)
+    climbs = np.nan_to_num(ends[1] - ends[0]) * (gain * (np.diff(places) > 0))[:, None]
+    starts = np.nan_to_num(ends[0]) - (np.cumsum(climbs, axis=0) - climbs) / gain[:, None]
+    return np.stack([starts, slope * lengths])
 
 
 def _places(edges: Array, rows: slice) -> tuple[Array, Array]:

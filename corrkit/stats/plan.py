@@ -99,10 +99,15 @@ class Plan:
         """The columns that are searched."""
         return slice(self.zero - self.max_lag, self.zero + self.max_lag + 1)
 
-    @property
-    def unbroken(self) -> float:
-        """About what share of the frames an average shift leaves clear of the wrap-round."""
-        return max(0.5, 1 - (self.shifts / 4 + self.window / 2) / self.frames)
+    @functools.cached_property
+    def unbroken(self) -> Array:
+        """(shifts,): how much of a steady rhythm's score survives the wrap-round and stand-ins."""
+        total, some = np.zeros(self.shifts), range(0, len(self.starts), 1 + len(self.starts) // 64)
+        for window in some:
+            one, size = slice(window, window + 1), self.sizes[window]
+            true = np.cumsum(np.r_[0, self.rows_met(one) == self._rows_wanted(one)])
+            total += self.weights[window] * ((true[size:] - true[:-size]) / size) ** 2
+        return np.asarray((total if self.moving else total[::-1]) / self.weights[some].sum())
 
     @functools.cached_property
     def weights(self) -> Array:
@@ -140,10 +145,13 @@ class Plan:
         known = self.moved.rows_in(loop)
         low = min(known[0], self.starts[first] + ahead - self.max_lag)
         high = max(known[-1] + 1, self.starts[end - 1] + self.sizes[end - 1] + ahead + self.max_lag)
+        return self.moved.mirrored(loop, low + (self._rows_wanted(windows) - low) % (high - low))
+
+    def _rows_wanted(self, windows: slice) -> Array:
+        """As `rows_met`, if the moving side had no gap and no end."""
         back = self.zero if self.moving else self.shifts - 1 - self.zero
-        start, last = self.starts[windows][[0, -1]] + ahead - back
-        rows = np.arange(start, last + self.sizes[windows.start] + self.shifts - 1)
-        return self.moved.mirrored(loop, low + (rows - low) % (high - low))
+        start, last = self.starts[windows][[0, -1]] + self.still.first - self.moved.first - back
+        return np.arange(start, last + self.sizes[windows.start] + self.shifts - 1)
 
     def runs(self, most: int) -> list[slice]:
         """Runs of at most `most` windows that have one size and segment, and follow each other."""

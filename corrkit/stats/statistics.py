@@ -19,6 +19,8 @@ MANY_WINDOWS = 6
 ALIKE = 8  # surrogates fewer shifts apart than this count as one
 _LAG_BLUR = np.array([0.2, 0.6, 0.2], np.float32)  # a true peak spans neighbouring lags
 _COHERENT = 1.1  # true shifts that spread so much wider than surrogates show pieces in step
+_INTACT = 0.5  # of a score: to restore one from less would mostly raise its noise
+_FOOT = 0.25  # of a peak's height: where it ends
 _SMALLEST = 1e-12
 _TAIL = 0.2  # the share of surrogates to which the tail is fitted
 _TAIL_DRAWS = 30  # the most that count as independent there, since all are made of one scan
@@ -69,12 +71,12 @@ class Statistic:
             moved = np.ascontiguousarray(offsets[:, term.pieces])
             drawn += widen * surrogates.best_sums(term.table, term.counts, moved, count)
         null = drawn.max(axis=1)
-        if widest > _COHERENT and len(plan.starts) >= MANY_WINDOWS and away.sum() > count:
-            # Rhythms and regular updates make peaks that recur, and no one piece shows how high.
-            recurring = sliding_window_view(curve[away], count).max(axis=1).mean()
-            recurring /= plan.unbroken
+        if (recurring := _recurring(curve, away, plan, widest > _COHERENT)).size:
             unsure = np.sqrt(1 + count / away.sum())
-            null = max(recurring, null.mean()) + unsure * (null - null.mean())
+            null = max(recurring.mean(), null.mean()) + unsure * (null - null.mean())
+            # A range shorter than the period holds a whole peak or none, which their mean hides.
+            each = np.linspace(0, len(recurring) - 1, len(null)).round().astype(int)
+            null = np.maximum(null, recurring[each])
         centre, width = float(null.mean()), float(null.std()) or 1.0
         return cls(own, (curve - centre) / width, (null - centre) / width, centre, width)
 
@@ -84,6 +86,28 @@ class Statistic:
         for term in self.terms:
             parts[term.pieces] = term.table[..., term.sums[shift].argmax()] / _root_weight(term)
         return parts
+
+
+def _recurring(curve: Array, away: Array, plan: Plan, coherent: bool) -> Array:
+    """The highest true score in each other range of shifts, if the surrogates may fall short of it.
+
+    Rhythms and regular updates make peaks that recur, and no one piece shows how high. Ends and
+    gaps break the rhythm at the other shifts, and would leave the searched peak towering.
+    """
+    lags, count = plan.lags, 2 * plan.max_lag + 1
+    if len(plan.starts) < MANY_WINDOWS or away.sum() <= count:
+        return np.empty(0)
+    heights = curve - (base := np.median(curve))
+    left = plan.unbroken / max(plan.unbroken[lags].max(), 1e-9)
+    if (intact := left >= _INTACT).mean() > 0.5:
+        restored = base + heights / left.clip(_INTACT, 1)
+        return sliding_window_view(restored[away], count).max(axis=1) if coherent else np.empty(0)
+    # So many gaps leave only the shifts right beside the peak to show a rhythm.
+    top = lags.start + curve[lags].argmax()
+    lobes, chance = np.cumsum(heights < _FOOT * heights[top]), np.quantile(curve[~intact], 0.95)
+    restored = chance + (curve - chance) / left.clip(_INTACT, 1)
+    sides = restored[intact & (lobes < lobes[top])], restored[intact & (lobes > lobes[top])]
+    return np.sort([side.max() for side in sides if side.size])[:1]
 
 
 def _root_weight(term: Term) -> float:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy import signal
+from scipy import interpolate, signal
 
 import corrkit
 
@@ -40,6 +40,19 @@ def block_means(values, size):
     return np.repeat(values.reshape(-1, size).mean(axis=1), size)
 
 
+def own_noise(values):
+    return np.random.default_rng(values[:2].view(np.uint64)).normal(size=ROWS)
+
+
+def smoothed(values):
+    return signal.filtfilt(*signal.butter(2, 0.15), values)
+
+
+def restarted(values, marks):
+    parts = np.split(values, np.flatnonzero(marks))
+    return np.concatenate([signal.lfilter([0.4], [1, -0.6], part) for part in parts if part.size])
+
+
 # Each takes a signal, and a generator that gives both sides the same numbers.
 ARTEFACTS = {
     "none": lambda v, r: v,
@@ -59,9 +72,11 @@ ARTEFACTS = {
     "clipped": lambda v, r: np.where(some(r, 4, 20), 2, v.clip(-2, 2)),
     "step": lambda v, r: v + 6 * (r.integers(200, 800) < T),
     "steps": lambda v, r: v + r.normal(0, 6, ROWS)[since(some(r, 6))],
+    "many steps": lambda v, r: v + 6 * own_noise(v)[since(some(r, 30))],
     "step in gain": lambda v, r: v * (1 + 4 * (r.integers(200, 800) < T)),
     "steps in gain": lambda v, r: v * (1 + 3 * ((T + r.integers(170)) // 170 % 2)),
     "resets": lambda v, r: (total := np.cumsum(v + 1)) - total[since(some(r, 5))],
+    "resets of a walk": lambda v, r: (total := np.cumsum(own_noise(v))) - total[since(some(r, 5))],
     "sawtooth": lambda v, r: v + T % 125 / 20,
     "ramp": lambda v, r: v + T / 50,
     "fade": lambda v, r: v * np.minimum(1, np.minimum(T, T[::-1]) / 150),
@@ -71,6 +86,30 @@ ARTEFACTS = {
     "high-pass": lambda v, r: signal.lfilter(*signal.butter(2, 0.02, "high"), 20 + v),
     "block offsets": lambda v, r: v - block_means(v, 20),
     "hum": lambda v, r: v + 1.5 * np.sin(T * 2 * np.pi / 7.3),
+    "hum, drop-outs": lambda v, r: np.where(some(r, 10, 12), -999, v + 2 * np.sin(T / 1.16)),
+    "hum, steps": lambda v, r: v + 2 * np.sin(T / 2.9) + r.normal(0, 20, ROWS)[since(some(r, 8))],
+    "taper": lambda v, r: (5 + v) * np.hanning(ROWS),
+    "decay": lambda v, r: v * np.exp(-T / 250),
+    "running mean": lambda v, r: np.cumsum(v) / (T + 1),
+    "FFT resampling": lambda v, r: signal.resample(v[::4] + T[::4] / 40, ROWS),
+    "splines": lambda v, r: interpolate.CubicSpline(T[::9], v[::9])(T),
+    "held with noise": lambda v, r: v[T // 10 * 10] + 0.03 * own_noise(v),
+    "held and smoothed": lambda v, r: signal.lfilter([0.5], [1, -0.5], v[since(some(r, 100))]),
+    "held and averaged": lambda v, r: np.convolve(v[since(some(r, 100))], np.ones(5) / 5, "same"),
+    "held and low-passed": lambda v, r: smoothed(v[T // 25 * 25]),
+    "noisy drop-outs": lambda v, r: np.where(some(r, 18, 8), 0.1 * own_noise(v), 20 + v),
+    "smoothed drop-outs": lambda v, r: smoothed(np.where(some(r, 5, 10), 0, 20 + v)),
+    "mean for gaps": lambda v, r: np.where(some(r, 30, 3), v.mean(), v),
+    "zeros between": lambda v, r: (5 + v) * (r.random(ROWS) < 0.6),
+    "filter restarts": lambda v, r: restarted(10 + v, some(r, 20)),
+    "epochs": lambda v, r: (10 + v) - (10 + v)[since(some(r, 12))],
+    "lost rows": lambda v, r: smoothed(v)[(T + 97 * np.cumsum(some(r, 15))) % ROWS],
+    "repeated block": lambda v, r: np.r_[v[:400], np.tile(v[400:450], 6), v[700:]],
+    "looped": lambda v, r: np.tile(v[:250], 4),
+    "rounded": lambda v, r: np.round(v / 1.5),
+    "test pulses": lambda v, r: v + 10 * (T % 200 < 10),
+    "small step": lambda v, r: v + 2.5 * (r.integers(200, 800) < T),
+    "slow step": lambda v, r: v + 4 * np.tanh((T - r.integers(200, 800)) / 15),
 }
 
 

@@ -80,6 +80,13 @@ def _mended(times: Array, values: Array, within: float) -> Array:
     return out
 
 
+def _bridged(times: Array, values: Array, spans: Array) -> Array:
+    inside = np.searchsorted(spans.ravel(), times, "right") % 2 == 1
+    for column in () if inside.all() else values.T:
+        column[inside] = np.interp(times[inside], times[~inside], column[~inside])
+    return values
+
+
 class Aspects(FeatureExtractor):
     """Each channel's level, without its glitches, and its envelope, along a cell dim ``aspect``.
 
@@ -99,6 +106,7 @@ class Aspects(FeatureExtractor):
     def context(self, step: float, sample_step: float) -> tuple[float, float]:
         level = Resample().context(step, sample_step)[0] + (_REACH + 1) * sample_step
         reach = max(level, corrkit.extractor("envelope").context(step, sample_step)[0])
+        reach += 0 if self.envelope else _SPAN * step  # to the far end of a bridge
         return reach, reach
 
     def extract(self, block: xr.DataArray, clock: Clock) -> xr.DataArray:
@@ -107,6 +115,8 @@ class Aspects(FeatureExtractor):
         if self.skip:
             skipped = np.searchsorted(np.ravel(self.skip), times, "right") % 2 == 1
             values = np.where(skipped[:, None], np.nan, values)
+            if not self.envelope:
+                values = _bridged(times, values, self._brief(clock))
             block = block.copy(deep=False, data=values.reshape(block.shape))
         mended = _mended(times, values, (_REACH + 0.5) / block.attrs["rate"])
         level = Resample().extract(block.copy(deep=False, data=mended.reshape(block.shape)), clock)
@@ -122,12 +132,20 @@ class Aspects(FeatureExtractor):
             coords["segment_start"] = "time", passed[1] > passed[0]
         return xr.DataArray(both, coords, (*level.dims[:-1], "aspect", "feature"))
 
+    def _brief(self, clock: Clock) -> Array:
+        """The skipped spans that a straight line bridges, since they lie between two updates."""
+        spans = np.reshape(self.skip, (-1, 2))
+        brief = spans[:, 1] - spans[:, 0] < _SPAN * clock.step
+        return np.asarray(spans[brief & (not self.envelope)])
+
     def _spoilt(self, clock: Clock) -> Array:
         """The ticks whose filters span a step, or miss many of their samples."""
         ends = clock.times + _SPAN * clock.step * np.array([[-1], [1]])
         before, after = np.searchsorted(self.steps, ends)
         if not self.skip:
             return np.asarray(after > before)
-        lost = np.repeat(np.cumsum(np.diff(self.skip, axis=1)), 2)
+        lengths = np.diff(self.skip, axis=1)[:, 0]
+        lengths[np.isin(np.ravel(self.skip)[::2], self._brief(clock)[:, 0])] = 0
+        lost = np.repeat(np.cumsum(lengths), 2)
         missed = np.diff(np.interp(ends, np.ravel(self.skip), np.r_[0, lost[:-1]]), axis=0)[0]
         return np.asarray((after > before) | (missed > _MISSED * 2 * _SPAN * clock.step))

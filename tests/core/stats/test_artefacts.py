@@ -4,8 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import corrkit
-from corrkit.stats.artefacts import runs_of
-from tests.benchmarks.shared_artefacts import pair, smooth
+from corrkit.stats.flags import runs_of
+from corrkit.stats.mending import mended
+from corrkit.stats.series import Series
+from corrkit.streams.arrays import as_stream, reader_for
+from tests.benchmarks.shared_artefacts import ARTEFACTS, hearts, pair, smooth
 
 BLATANT = [
     "held unevenly",
@@ -18,6 +21,9 @@ BLATANT = [
     "steps",
     "resets",
     "sawtooth",
+    "held and smoothed",
+    "noisy drop-outs",
+    "zeros between",
 ]
 """Each of these passes for a relation in most pairs, unless it is taken out."""
 
@@ -36,6 +42,56 @@ def test_a_relation_is_found_beneath_the_artefacts(rng, kind):
     evidence = search(*pair(rng, kind, gain=-1))
     assert (evidence.found, evidence.lag_frames, evidence.sign) == (True, 5, -1)
     assert evidence.moments
+
+
+@pytest.mark.parametrize("kind", ["held with noise", "zeros between", "noisy drop-outs", "looped"])
+def test_a_relation_is_found_in_what_a_schedule_leaves(rng, kind):
+    x, seed = smooth(rng), rng.integers(1 << 32)
+    sides = x, np.roll(x, 10) + 0.5 * smooth(rng)
+    evidence = search(*(ARTEFACTS[kind](side, np.random.default_rng(seed)) for side in sides))
+    assert evidence.found
+    assert evidence.lag == pytest.approx(10, abs=1)
+
+
+def test_a_copied_stretch_counts_once(rng):
+    x, y = (np.r_[v[:300], v[100:200], v[300:]] for v in rng.normal(size=(2, 500)))
+    assert corrkit.shared_artefacts(x, y).spans[0].tolist() == [300, 400]
+    wave = np.tile(np.sin(np.arange(50) * np.pi / 25), 10)
+    assert not corrkit.shared_artefacts(wave, np.roll(wave, 7)).spoilt.any()
+
+
+def test_bursts_that_one_source_sets_off_in_both_are_evidence(rng):
+    effort = 0.1 + np.convolve(rng.random(2000) < 0.02, np.hanning(25), "same")
+    x, y = effort * rng.normal(size=(2, 2000))
+    assert search(x, y).found
+    assert corrkit.shared_artefacts(x, y).updates is None
+
+
+def test_running_totals_go_on_across_their_resets(rng):
+    totals = np.cumsum(rng.normal(1, 0.5, (2, 600)), axis=1)
+    sides = (Series.of(reader_for(as_stream(v - v[np.arange(600) // 200 * 200]))) for v in totals)
+    for side, total in zip(mended(*sides)[0], totals, strict=True):
+        moves = np.diff(side.blanked.load().to_numpy().ravel())
+        known = np.isfinite(moves)
+        assert np.corrcoef(moves[known], np.diff(total)[known])[0, 1] > 0.99
+        assert np.abs(np.diff(side.blanked.load().dropna("time"), axis=0)).max() < 2.5
+
+
+def test_gaps_do_not_make_a_steady_rhythm_a_relation(rng):
+    hum = np.where(np.arange(1000) % 83 < 25, np.nan, 2 * np.sin(np.arange(1000) / 1.16))
+    tests = (
+        corrkit.significance(*hum + rng.normal(size=(2, 1000)), window=48, max_lag=64)
+        for _ in range(5)
+    )
+    assert sum(test.found for test in tests) <= 1
+
+
+def test_hearts_in_step_are_judged_against_their_next_beats():
+    for seed in (54, 180):  # hearts that keep in step by chance
+        x, y = hearts(np.random.default_rng(seed))
+        wide = corrkit.significance(x, y, max_lag=60).by_lag
+        assert wide.sel(lag=slice(-10, 10)).max() < wide.max()
+        assert not corrkit.significance(x, y, max_lag=10).found
 
 
 def test_held_values_are_searched_at_the_pace_of_their_updates(rng):
