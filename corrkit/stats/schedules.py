@@ -95,6 +95,9 @@ def copied(x: list[Array], y: list[Array]) -> Array:
     keys, count = columns[0].view(np.uint64) * _MIXER + columns[1].view(np.uint64), len(x[0])
     for reach in (1, 2):  # each key comes to stand for four frames
         keys = (keys ^ keys >> np.uint64(29)) * _MIXER + np.roll(keys, -reach)
+    # A sample chosen by value holds the copies of its members, and is quick to look through.
+    if pd.Index(keys[keys <= (2**64 - 1) // (1 + count // SAMPLE)]).is_unique:
+        return np.zeros(count, bool)
     numbers = pd.factorize(keys)[0]
     firsts = np.flatnonzero(np.diff(np.maximum.accumulate(numbers), prepend=-1))
     back = np.arange(count) - firsts[numbers]
