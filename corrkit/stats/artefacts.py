@@ -28,6 +28,7 @@ _WILD, _SKIRT, _JUMP, _LEAP = 5.0, 2.5, 4.0, 2.5  # robust standard deviations
 _GAIN, _GAIN_SPAN = 1.8, 32  # a ratio of activity, between so many frames before and after
 _GAIN_FRAMES = 2000  # in more, that ratio arises by chance
 _NEAR = 8  # frames: closer disturbances are one event
+_RARE = 0.15  # of the frames: events that fill more are beats, with no room to ring between them
 _QUIET = 0.5  # of the usual move: a side that moves less while far out has lost its signal
 
 
@@ -190,7 +191,7 @@ def _disturbed(x: list[Array], y: list[Array], few: int) -> Array:
         if _lagged(far, flags := flags_of(events, count)):
             return np.zeros(count, bool)
         # A filter that has spread an event also rings on beside it, too faintly to be seen here.
-        rings = np.minimum(np.diff(runs) // 2, _NEAR) * np.array([-1, 1])
+        rings = np.minimum(np.diff(runs) // 2, _NEAR) * np.array([-1, 1]) * (wild.mean() < _RARE)
         return np.asarray(flags | flags_of(runs + rings, count))
     spikes = jumps & np.roll(jumps, -1) & ~np.roll(jumps, 1) & ~np.roll(jumps, -2)
     spikes |= flags_of(runs[runs[:, 1] - runs[:, 0] == 1], count) & jumps

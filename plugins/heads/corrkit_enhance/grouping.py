@@ -14,7 +14,7 @@ from scipy.special import expit, logsumexp, softmax
 
 from corrkit import Array, jit
 from corrkit_enhance.mouths import Mouths
-from corrkit_enhance.parts import Parts
+from corrkit_enhance.parts import TINY, Parts
 
 _CHAINS, _SWEEPS, _BURN_IN = 16, 45, 15
 _BLIND_SWEEPS = 4  # the sound groups itself before a guessed mouth can mislead it
@@ -23,6 +23,7 @@ _EXPECTED = 0.18  # the z-score of a speaker's own mouth, over the root of the n
 _TRAIT_WEIGHT = 0.09  # a frame counts for this much of an independent observation
 _PITCH_PRIOR, _TIMBRE_PRIOR = 0.3, 6.0  # precisions of a speaker's usual traits
 _TURNS = 0.5  # of the Beta prior on the face's share of turns, which may well be all of them
+_SYLLABLE = 5  # frames
 _UNSEEN = 0.1  # the prior odds that none of the guesses is the speaker's mouth
 
 
@@ -103,8 +104,15 @@ class Grouping:
     """(frames, 2): the chance that each track is the face's."""
     odds: float
     """The Bayes factor for the face speaking: mostly below 1 if it has no part in the sound."""
-    better_apart: float
-    """Nats by which the mouths go better with the two voices than with the whole sound."""
+    better_apart: tuple[float, float]
+    """Nats by which the face's mouth, and another, go better with one voice than with the whole.
+
+    One voice can be split too, but then the mouths go no better with its halves than with it.
+    """
+    second: float
+    """Nats for a mouth elsewhere going with the other voice."""
+    restlessness: float
+    """How much the face's mouth moves under the other voice, against under its own."""
 
 
 def _voices(labels: Array, levels: Array) -> Array:
@@ -113,13 +121,24 @@ def _voices(labels: Array, levels: Array) -> Array:
     return np.stack([voice, levels.sum(axis=1) - voice]).astype(np.float32)
 
 
-def _better_apart(parts: Parts, owned: Array, sights: tuple[_Sight, _Sight]) -> float:
-    """One voice can be split too, but then the mouths go no better with its halves than with it."""
-    gains = (
-        logsumexp(sight.weigh(voice)) - logsumexp(sight.weigh(parts.levels.sum(axis=1)))
-        for sight, voice in zip(sights, _voices(owned, parts.levels), strict=True)
+def _fits(parts: Parts, owned: Array, sights: tuple[_Sight, _Sight]) -> Array:
+    """(2, 2): the nats for each mouth going with its own voice, and with the whole sound."""
+    return np.array(
+        [
+            [logsumexp(sight.weigh(levels)) for levels in (voice, parts.levels.sum(axis=1))]
+            for sight, voice in zip(sights, _voices(owned, parts.levels), strict=True)
+        ]
     )
-    return float(sum(gains))
+
+
+def _restlessness(parts: Parts, owned: Array, sight: _Sight) -> float:
+    chances = softmax(sight.weigh(_voices(owned, parts.levels)[0]))
+    motion = gaussian_filter1d(chances @ sight.openings**2, _SYLLABLE)
+    ours, theirs = (
+        np.average(motion, weights=(parts.amplitudes**2 * share).sum(axis=1) + TINY)
+        for share in (owned, 1 - owned)
+    )
+    return float(np.sqrt(theirs / (ours + TINY)))
 
 
 def group(parts: Parts, face: Mouths, elsewhere: Mouths, seed: int) -> Grouping:
@@ -154,4 +173,6 @@ def group(parts: Parts, face: Mouths, elsewhere: Mouths, seed: int) -> Grouping:
         fresh = rng.beta(_TURNS + turns, _TURNS + onsets.sum() - turns)
     doubt = max(float(np.mean(unseen[_BURN_IN:])), 1e-12)
     owned = np.mean(drawn[_BURN_IN:], axis=0)
-    return Grouping(owned, _UNSEEN * (1 - doubt) / doubt, _better_apart(parts, owned, sights))
+    fits, odds = _fits(parts, owned, sights), _UNSEEN * (1 - doubt) / doubt
+    near, far = (fits[:, 0] - fits[:, 1]).tolist()
+    return Grouping(owned, odds, (near, far), fits[1, 0], _restlessness(parts, owned, sights[0]))

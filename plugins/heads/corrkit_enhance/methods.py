@@ -71,7 +71,7 @@ class VoiceMask:
             motion, inside, sound.times, corrkit.frames(search.max_lag, step) * step
         )
         mask, self._odds[span] = voice_mask(
-            sound.power, sound.bin_hz, sound.step, mouths, search.seed
+            sound.power, sound.bin_hz, sound.step, mouths, search.seed, self.least_odds
         )
         if mask is None or self._odds[span] <= self.least_odds:
             return None

@@ -19,6 +19,8 @@ _NOISE_OVER_QUIET = 2.0
 # Each pair is where a measure begins to call for it, and where it calls for all of it.
 _OVERLAP = 0.047, 0.075  # typically 0.07 for voices that are equally loud, and 0.02 at 10 dB apart
 _TURNS = 2.5, 4.0  # nats; the halves of one voice seldom reach the first
+_APART, _HEDGED = (0.3, 1.3), 0.7  # nats; and how far it goes below the first
+_LISTENING = 0.6, 0.9  # of a mouth's motion: one that keeps moving has not given up its turn
 _NOISE = 0.2, 0.3  # of the power; the room of a clear recording stays under the first
 
 
@@ -31,9 +33,18 @@ def _above_noise(power: Array) -> Array:
 
 def _rivalry(parts: Parts, grouping: Grouping) -> float:
     """From 0 to 1: whether another voice is about as loud at the same time, or takes turns."""
-    turns = grouping.better_apart * (1 - parts.crowding.mean())
     at_once = np.interp(parts.overlap(grouping.owned), _OVERLAP, (0, 1))
-    return float(max(at_once, np.interp(turns, _TURNS, (0, 1))))
+    # If the mouth goes as well with the whole sound, much of the rest may be its own voice.
+    at_once *= np.interp(grouping.better_apart[0], _APART, (_HEDGED, 1))
+    turns = np.interp(sum(grouping.better_apart) * (1 - parts.crowding.mean()), _TURNS, (0, 1))
+    turns *= np.interp(grouping.restlessness, _LISTENING, (1, 0))
+    return float(max(at_once, turns))
+
+
+def _trust(grouping: Grouping, least_odds: float) -> float:
+    """From 0 to 1: a face that barely passes may have been given the wrong voice."""
+    odds = grouping.odds * np.exp(np.clip(grouping.second, 0, 50) / 2)
+    return float(max(0, 1 - least_odds / (odds + TINY)))
 
 
 def _voice_share(power: Array, parts: Parts, owned: Array, step: float) -> Array:
@@ -58,7 +69,12 @@ def _log_odds(share: Array) -> Array:
 
 
 def voice_mask(
-    power: Array, bin_hz: float, step: float, mouths: tuple[Mouths, Mouths], seed: int
+    power: Array,
+    bin_hz: float,
+    step: float,
+    mouths: tuple[Mouths, Mouths],
+    seed: int,
+    least_odds: float,
 ) -> tuple[Array | None, float]:
     """Gains for a spectrogram (frames, bins), and the odds that the face speaks in it.
 
@@ -67,7 +83,8 @@ def voice_mask(
     parts, quiet = Parts.of(power, bin_hz, step), _above_noise(power)
     grouping = group(parts, *mouths, seed)
     noisy = np.interp(1 - np.average(quiet, weights=power), _NOISE, (0, 1))
-    if not (rivalry := _rivalry(parts, grouping)) and not noisy:
+    rivalry = _rivalry(parts, grouping) * _trust(grouping, least_odds)
+    if not rivalry and not noisy:
         return None, grouping.odds
     share = _voice_share(power, parts, grouping.owned, step)
     return (1 - rivalry * (1 - share)) * (1 - noisy * (1 - quiet)), grouping.odds

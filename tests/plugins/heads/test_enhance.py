@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import av
 import numpy as np
 import pytest
@@ -8,9 +10,10 @@ from scipy import signal
 
 import corrkit
 from corrkit_enhance.blocks import masked_blocks, transform
-from corrkit_enhance.grouping import draw_labels
+from corrkit_enhance.grouping import Grouping, draw_labels
 from corrkit_enhance.methods import fisher_filter
 from corrkit_enhance.pitch import two_pitches
+from corrkit_enhance.voices import _trust
 
 RATE = 16_000
 AUDIO = corrkit.modality("audio")
@@ -106,6 +109,12 @@ def test_a_voice_10_db_above_another_is_not_harmed(enhance, voices, region, who)
     line = enhance(mixed, "--region", region)
     assert line["found"]
     assert snr(voice, written(line)[:, 0]) > snr(voice, mixed) - 0.5
+
+
+def test_a_face_that_barely_passes_changes_little():
+    grouping = Grouping(np.zeros((1, 2)), 3.3, (0, 0), -1, 1)
+    assert _trust(grouping, least_odds=3) == pytest.approx(1 - 3 / 3.3)
+    assert _trust(replace(grouping, second=np.log(100)), 3) == pytest.approx(1 - 3 / 33)
 
 
 def test_another_speakers_turn_is_turned_down(enhance, voices):
