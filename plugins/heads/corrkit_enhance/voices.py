@@ -35,9 +35,10 @@ def _rivalry(parts: Parts, grouping: Grouping) -> float:
     """From 0 to 1: whether another voice is about as loud at the same time, or takes turns."""
     at_once = np.interp(parts.overlap(grouping.owned), _OVERLAP, (0, 1))
     # If the mouth goes as well with the whole sound, much of the rest may be its own voice.
-    at_once *= np.interp(grouping.better_apart[0], _APART, (_HEDGED, 1))
+    apart = np.interp(grouping.better_apart[0], _APART, (0, 1))
+    at_once *= _HEDGED + (1 - _HEDGED) * apart
     turns = np.interp(sum(grouping.better_apart) * (1 - parts.crowding.mean()), _TURNS, (0, 1))
-    turns *= np.interp(grouping.restlessness, _LISTENING, (1, 0))
+    turns *= max(apart, np.interp(grouping.restlessness, _LISTENING, (1, 0)))
     return float(max(at_once, turns))
 
 
