@@ -102,6 +102,7 @@ from .streams.segments import segments_of as segments_of
 from .streams.stacking import stacked as stacked
 from .timebase.clock import GAP as GAP
 from .timebase.clock import Clock as Clock
+from .timebase.dates import check_dates as check_dates
 from .timebase.durations import Length as Length
 from .timebase.durations import format_duration as format_duration
 from .timebase.durations import frames as frames

@@ -35,6 +35,7 @@ from corrkit.streams.resampling import Resample
 from corrkit.streams.stacking import stacked
 from corrkit.streams.steps import run_steps, split_chain
 from corrkit.timebase.clock import Clock, common_clock
+from corrkit.timebase.dates import check_dates
 from corrkit.timebase.durations import frames
 
 _MOST_TRACKS = 16
@@ -213,6 +214,7 @@ class Job:
     def _stream(self, chain: Chain, clock: Clock, cached: bool = True) -> xr.DataArray:
         first, rest = split_chain(chain.steps)
         (signal, identity), whole = self._signals.open(chain), self._whole_clock()
+        check_dates(signal, self.open(self.recipe.x))
         whole = whole.between(min(whole.start, clock.start), max(whole.stop, clock.stop))
         if chain.given and chain.given_in == "samples":
             signal, identity = self._unexplained(signal, identity, chain.given)
@@ -241,6 +243,7 @@ class Job:
         streams, keys = [], []
         for chain in map(self._chain, names):
             (signal, identity), (first, rest) = self._signals.open(chain), split_chain(chain.steps)
+            check_dates(signal, self.open(self.recipe.x))
             clock = common_clock(signal, signal, max_rate=_GIVEN_RATE if chain.steps else None)
             with noting_uses() as used:
                 reader = run_steps(extracted(signal, first, clock), rest)[0]
@@ -384,7 +387,8 @@ class Job:
             self.cache.drop(key)
 
     def _whole_clock(self) -> Clock:
-        return self.recipe.clock(self.open(self.recipe.x), self.open(self.recipe.y))
+        check_dates(x := self.open(self.recipe.x), y := self.open(self.recipe.y))
+        return self.recipe.clock(x, y)
 
     def _key(self, name: str) -> str:
         recipe = self.recipe

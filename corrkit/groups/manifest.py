@@ -75,7 +75,7 @@ def _found_from(cell: Any, manifest: str | None) -> Any:
     if manifest is None or "://" in (path := os.fspath(cell)):
         return sources.absolute(cell)
     if sources.is_url(manifest):
-        return posixpath.join(posixpath.dirname(sources.shown(manifest)), path)
+        return posixpath.join(posixpath.dirname(sources.bare(manifest)), path)
     folder = os.path.dirname(sources.absolute(manifest))
     return os.path.join(folder, os.path.expanduser(path))
 

@@ -29,6 +29,16 @@ _SIGNING = (
     ({"signature", "expires"}, "signature|expires|.*access(key)?id|key-pair-id|x-amz-.*"),
     ({"sig", "sv"}, "sig|s[eiprtv]|spr|sip|sk.*"),
 )
+# In a path: a JSON web token, a bot's key, and a long value under a name that says what it is.
+_NAMED_TOKEN = re.compile(
+    r"eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,}|(?<=/bot)\d+:[\w-]{30,}"
+    r"|(?i:token|sig|signature|hmac|auth|secret|password|api[_-]?key|sessionid)[=/]"
+    r"(?P<value>(?=[^/;~&,]*\d)[\w%+=-]{16,})(?=[/;~&,]|$)"
+)
+_FOLDER = re.compile(r"(?<=/)[A-Za-z0-9_=+%-]{20,}(?=/)")
+_DIGEST = re.compile(r"[0-9a-f]{32,}|[0-9A-F]{32,}")
+_WORD = re.compile(r"[A-Z]?(?=[a-z]*[aeiouy])[a-z]{2,}|[AEIOU][a-z]{2,}")
+_COMMIT = 40  # digits: such a digest names a version of a repository
 _SHORTEST_TOKEN = 6  # characters; shorter values of a query are settings, such as dl=1
 
 
@@ -42,13 +52,45 @@ def _parts(link: str) -> tuple[str, str, str, str]:
     return scheme, login, place + query, ""  # an object's name may hold ? and #
 
 
-def shown(source: str) -> str:
-    """A path or URL as it may be written down: without a login, a query or a fragment.
+def _is_random(name: str) -> bool:
+    """Whether a long name was drawn by a machine: a digest, or a jumble of both cases."""
+    if _DIGEST.fullmatch(name):
+        return len(name) != _COMMIT
+    signs = re.sub("%..|[^A-Za-z0-9]", "", name)
+    cases = min(sum(map(str.isupper, signs)), sum(map(str.islower, signs)))
+    in_words = sum(len(word) for word in _WORD.findall(name) if len(word) > 2)
+    letters = sum(map(str.isalpha, signs))
+    unbroken = bool(re.search("[A-Za-z0-9]{12}", name))
+    return unbroken and cases > len(signs) / 6 and in_words < 0.6 * letters
 
-    >>> shown("https://me:secret@example.org/a.mp4?signature=secret")
-    'https://example.org/a.mp4'
-    """
+
+def _tokens(scheme: str, place: str) -> list[str]:
+    """The tokens in a server's path. In a bucket, a path is only a name."""
+    if not re.search("http|rtmp|rtsp", scheme, re.IGNORECASE):
+        return []
+    path = "/" + place.partition("/")[2]
+    named = [found["value"] or found[0] for found in _NAMED_TOKEN.finditer(path)]
+    return named + [name for name in _FOLDER.findall(path) if _is_random(name)]
+
+
+def bare(source: str) -> str:
+    """A path or URL without a login, a query or a fragment."""
     return "::".join(scheme + place for scheme, _, place, _ in map(_parts, _LINK.split(source)))
+
+
+def shown(source: str) -> str:
+    """A path or URL as it may be written down: `bare`, and with no token in its path.
+
+    >>> shown("https://me:secret@example.org/token/a81Kq0Zr55TxpW3m/a.mp4?signature=secret")
+    'https://example.org/token/***/a.mp4'
+    """
+    links = []
+    for scheme, _, place, _ in map(_parts, _LINK.split(source)):
+        host, slash, path = place.partition("/")
+        for token in _tokens(scheme, place):
+            path = path.replace(token, "***")
+        links.append(scheme + host + slash + path)
+    return "::".join(links)
 
 
 def unsigned(source: str) -> str:
@@ -74,7 +116,7 @@ def each_text(change: Callable[[str], str], value: Any) -> Any:
 
 
 def redacted(value: Any, sources: Iterable[str] = ()) -> Any:
-    """Take the login and the query out of every URL in a text.
+    """Take the login, the query and any token in the path out of every URL in a text.
 
     Parameters
     ----------
@@ -111,7 +153,9 @@ def redact_log(record: logging.LogRecord) -> bool:
 def redacted_error(message: str, sources: Iterable[str]) -> str:
     """As `redacted`, and a secret of `sources` is also hidden where a library quotes it alone."""
     sources, secrets = list(sources), set()
-    for _, login, _, query in (_parts(link) for source in sources for link in _LINK.split(source)):
+    links = (_parts(link) for source in sources for link in _LINK.split(source))
+    for scheme, login, place, query in links:
+        secrets |= set(_tokens(scheme, place))
         values = (pair.split("=", 1)[-1] for pair in re.split("[?&#]", query))
         secrets |= {login.split(":", 1)[-1], *(v for v in values if len(v) >= _SHORTEST_TOKEN)}
     plain = {unquote(secret) for secret in secrets}

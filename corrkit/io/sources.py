@@ -14,6 +14,7 @@ from urllib.parse import unquote
 import fsspec
 
 from corrkit.errors import InputError, UsageError
+from corrkit.io.secrets import bare as bare
 from corrkit.io.secrets import redact_log, redacted_error, unsigned
 from corrkit.io.secrets import shown as shown
 
@@ -70,8 +71,11 @@ def locate(source: str) -> tuple[Any, str]:
         for name in _LOGGERS:
             logging.getLogger(name).addFilter(redact_log)
     if is_web(source):
-        from corrkit.io.web import WebFileSystem
+        from corrkit.io.web import WebFileSystem, WebStore
 
+        address, _, query = source.partition("#")[0].partition("?")
+        if (root := address.rstrip("/")).lower().endswith(".zarr"):
+            return WebStore(root=root, query=query), root
         return WebFileSystem(), source
     try:
         filesystem, path = fsspec.core.url_to_fs(source, use_listings_cache=False)
@@ -144,6 +148,8 @@ def stamp(source: str) -> list[Any]:
         raise InputError("no such file") from None
     if info["type"] == "file" and info.get("size") == 0:
         raise InputError("the file is empty")
+    if info["type"] == "directory" and is_web(source):  # no server tells when a chunk has changed
+        return [unsigned(source), uuid.uuid4().hex]
     files = filesystem.find(path, detail=True) if info["type"] == "directory" else {path: info}
     if info["type"] == "directory":  # corrkit's own locks and drafts are not its content
         files = {name: file for name, file in files.items() if "/.corrkit" not in name[len(path) :]}

@@ -37,6 +37,7 @@ _PASSING = {408, 425, 429, 500, 502, 503, 504}
 _HINTS = {401: "; it needs a valid login", 403: "; a signed address may have expired"}
 _VALIDATORS = "ETag", "Content-MD5", "Digest", "Last-Modified"
 _TIMEOUT = aiohttp.ClientTimeout(sock_connect=20, sock_read=60)
+_ZARR_METADATA = "zarr.json", ".zgroup", ".zarray"
 _COPIES = 8
 _COPY_IDLE = 60  # seconds after which a copy with no validator is no longer trusted
 
@@ -153,7 +154,8 @@ class WebFileSystem(HTTPFileSystem):  # type: ignore[misc]
     def _open(self, path: str, mode: str = "rb", **_: Any) -> _WebFile:
         if mode != "rb":
             raise InputError("a web address cannot be written to")
-        info = self.info(path)
+        if (info := self.info(path))["type"] == "directory":
+            raise InputError("it is a store of many files, and not one")
         if info["partial"]:
             return _WebFile(self, path, info["size"], lambda *span: self.cat_file(path, *span))
         copy = self._copy(path, info)
@@ -192,6 +194,37 @@ class WebFileSystem(HTTPFileSystem):  # type: ignore[misc]
                 copy.digest = self._download(url, copy.file)
                 copy.size, copy.used = copy.file.tell(), time.monotonic()
         return copy
+
+
+class WebStore(WebFileSystem):
+    """A zarr store at `root`: a folder that may have no page, and one `query` for all its files."""
+
+    def __init__(self, root: str, query: str, **options: Any) -> None:
+        super().__init__(**options)
+        self._root, self._query = root, query
+
+    def encode_url(self, url: str) -> yarl.URL:
+        return super().encode_url(f"{url}?{self._query}" if self._query else url)
+
+    async def _info(self, url: str, **_: Any) -> dict[str, Any]:
+        if url.rstrip("/") != self._root:
+            return await super()._info(url)
+        for name in _ZARR_METADATA:
+            if await self._exists(f"{self._root}/{name}"):
+                return {"name": url, "type": "directory", "size": 0}
+        raise FileNotFoundError(2, "no such file")
+
+    async def _isdir(self, path: str) -> bool:
+        return path.rstrip("/") == self._root and await self._exists(path)
+
+    async def _ls(self, url: str, detail: bool = True, **options: Any) -> Any:
+        try:
+            return await super()._ls(url, detail, **options)
+        except (FileNotFoundError, aiohttp.ClientError):
+            raise InputError(
+                "the server does not list the store's arrays; write its list into it with "
+                "zarr.consolidate_metadata"
+            ) from None
 
 
 class _Copy:

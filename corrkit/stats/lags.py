@@ -20,6 +20,8 @@ _VALLEY = 0.75  # of a rival's height: the curve must sink below this between it
 _RESAMPLES = 100
 _ENOUGH_TO_RESAMPLE = 4
 _FINEST = 0.1  # frames: what a parabola's misfit to the peak may cost
+_FEWEST_TEETH, _COMB = 16, 0.4  # among all shifts; and their share of the curve's ups and downs
+_PADDED = 4
 _SIGN_FRAMES, _SIGN_PARTS, _SIGN_SURE = 4096, 16, 2.5
 
 
@@ -50,7 +52,7 @@ def lag_error(statistic: Statistic, lags: slice, top: int, seed: int) -> float:
     """Half of a 95% interval of the lag within its own peak, in frames.
 
     It is the larger of two: how far the peak moves when the pieces are drawn anew, and when the
-    scores at other shifts, which are chance, are added to it.
+    scores at other shifts, which are chance, are added to it. It also spans the pull of a hum.
     """
     rng, count = np.random.default_rng([seed, 2]), lags.stop - lags.start
     parts = statistic.parts(lags.start + top)
@@ -70,7 +72,34 @@ def lag_error(statistic: Statistic, lags: slice, top: int, seed: int) -> float:
         tops = first + curves[:, first : last + 1].argmax(axis=1)
         moved = tops + np.array(list(map(centre_of_peak, curves, tops))) - best
         errors.append(np.quantile(np.abs(moved), 0.95))
+    errors.append(_pull_of_hum(parts, lags.start + best, rng))
     return float(np.hypot(max(errors), _FINEST))
+
+
+def _pull_of_hum(parts: Array, peak: float, rng: np.random.Generator) -> float:
+    """How far a peak may lie from the source's lag, if it is one tooth of a quick rhythm's comb.
+
+    A hum lays its comb over the source's broad peak, and the highest tooth is the hum's own lag.
+    Smoothing over a whole period takes the comb away.
+    """
+    from scipy.ndimage import uniform_filter1d
+
+    whole, shifts = parts.sum(axis=0), np.arange(parts.shape[1])
+    slopes = np.diff(whole) * (np.abs(shifts[1:] - peak) > len(shifts) / 16)
+    power = np.abs(np.fft.rfft(slopes, _PADDED * len(shifts))) ** 2
+    line = int(power.argmax())
+    around = power[max(0, line - 3 * _PADDED) : line + 3 * _PADDED + 1]
+    if line < _FEWEST_TEETH * _PADDED or around.sum() <= _COMB * power.sum():
+        return 0.0
+    period = max(2, round(2 * _PADDED * len(shifts) / line))  # a trough makes a tooth too
+    smooth = uniform_filter1d(uniform_filter1d(parts, period), period, origin=period % 2 - 1)
+    weights = rng.multinomial(len(parts), np.full(len(parts), 1 / len(parts)), _RESAMPLES)
+    near = np.abs(shifts - peak) <= 3 * period
+    humps = (weights @ smooth - np.median(smooth.sum(axis=0)))[:, near]
+    humps = (humps - humps.max(axis=1, keepdims=True) / 2).clip(0) + 1e-30
+    low, high = np.quantile(humps @ shifts[near] / humps.sum(axis=1) - peak, [0.025, 0.975])
+    # Once the hump is off the tooth, the source may lie anywhere up to the next.
+    return float(max(-low, high, period / 2 * (low * high > 0)))
 
 
 def signs_at(plan: Plan, cells: Pairing, window: int, lag: int) -> Array:

@@ -63,6 +63,37 @@ def _calendar(date: Any) -> str:
     return str(getattr(date, "calendar", "NumPy's"))
 
 
+def check_dates(*signals: Any) -> None:
+    """Refuse signals whose seconds count from dates that cannot be set side by side.
+
+    Parameters
+    ----------
+    *signals : Signal
+        Those with dates have an `epoch`, or say by ``zoned`` whether the dates name a time zone.
+
+    Raises
+    ------
+    InputError
+        If their calendars differ, or only some name a zone.
+    """
+    zoned = [getattr(signal, "zoned", None) for signal in signals]
+    calendars = {
+        str(getattr(epoch and epoch.date, "calendar", "standard"))
+        for signal, zone in zip(signals, zoned, strict=True)
+        if (epoch := getattr(signal, "epoch", None)) or zone is not None
+    }
+    if len(calendars := {"standard" if "gregorian" in name else name for name in calendars}) > 1:
+        raise InputError(
+            f"the dates are in different calendars, {' and '.join(sorted(calendars))}; "
+            "xarray's convert_calendar changes one"
+        )
+    if {True, False} <= set(zoned):
+        raise InputError(
+            "the dates of one file name their time zone and those of the other do not; pass "
+            "--timezone, or set its modality's timezone, such as Europe/Oslo or UTC"
+        )
+
+
 def to_seconds(times: Any, epoch: Epoch | None) -> NDArray[np.float64]:
     """Numbers, timedeltas or dates as seconds. Dates, and only dates, need an epoch."""
     values = _plain(times)

@@ -101,7 +101,7 @@ class Compare(Head):
         trial = pairs.trial
         used, evidence = trial.job, trial.evidence
         lag = float(np.clip(lag, *evidence.searched))
-        rival = lags.rival(trials, trial, lag) if found else None
+        rival = lags.rival(trials, trial, best, lag) if found else None
         if found and used.recipe.search.distinct:  # other pairs and mirror images are no rivals
             rival = lags.own_rival(evidence.z.isel(best), lag)
             evidence = replace(evidence, rival=rival)
@@ -116,7 +116,10 @@ class Compare(Head):
         used.save(arrays.merge(table).assign(score=over_time))
         names = name_of(used.x, best, "X"), name_of(used.y, best, "Y")
         curve = over_time.isel(best, missing_dims="ignore")
-        draw(job.folder / "compare.png", evidence, level / tests, lag, curve, table, cells, names)
+        signal, start = job.open(job.recipe.x), float(curve["time"][0])
+        since = sides.moment(start, signal) if sides.is_dated(signal) else None
+        picture = job.folder / "compare.png"
+        draw(picture, evidence, level / tests, lag, curve, table, cells, names, since)
 
         values = {
             "score": round(pairs.score_of(best), 4),
@@ -163,6 +166,10 @@ def _reported(trials: list[Trial], found: bool) -> tuple[Pairs, CellIndex, float
         if not (repeating := lags.shared_period(plain, best if found else plain.closest)):
             continue
         period, place = repeating
+        if found and (slower := lags.beneath_the_hum(trials, pairs.trial, best, period)):
+            pairs = Pairs.of(slower, len(trials))
+            best, lag = pairs.leading()
+            return pairs, best, lags.refined(slower, best, lag), None
         if found and lags.stands_out(pairs.trial, best):
             return pairs, best, lags.refined(pairs.trial, best, lag), period
         if not found:
@@ -268,5 +275,5 @@ def _shared_time(job: Job) -> str:
     x, y = job.open(job.recipe.x), job.open(job.recipe.y)
     if abs(x.start - y.start) <= _SAME_START:
         return ""
-    first, last = sides.moment(max(x.start, y.start)), sides.moment(min(x.stop, y.stop))
+    first, last = (sides.moment(t, x) for t in (max(x.start, y.start), min(x.stop, y.stop)))
     return f" They begin at different times, and were compared from {first} to {last}."

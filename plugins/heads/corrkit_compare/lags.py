@@ -10,7 +10,7 @@ import xarray as xr
 import corrkit
 from corrkit import Array
 from corrkit_compare.sides import sort_of
-from corrkit_compare.trials import ASPECTS, CellIndex, Trial
+from corrkit_compare.trials import ASPECTS, SHARPER, CellIndex, Trial
 
 _REFINING_FRAMES = 2000
 _REFINING_SAMPLES = 1 << 21
@@ -18,6 +18,7 @@ _REPEATS = 0.45  # the autocorrelation, a period later, of a signal that counts 
 _FEWEST_CYCLES = 4
 _IN_TUNE = 0.1  # how far two periods may be from a whole ratio
 _APART = 1.5  # frames, or error bars: nearer lags are the same one
+_SLOWEST = 0.15  # seconds a frame: a slower rhythm, such as a pulse or a stride, is itself a source
 _AS_GOOD = 0.8  # of the best score
 
 
@@ -136,8 +137,30 @@ def nearest_peak(trial: Trial, place: CellIndex) -> float:
     return float(lags[top] + corrkit.peak_offset(scores, top) * trial.job.clock.step)
 
 
-def rival(trials: list[Trial], reported: Trial, lag: float) -> float | None:
-    """Another lag that fits nearly as well, in the reported trial or in another as strong."""
+def _channels(place: CellIndex) -> CellIndex:
+    return {dim: at for dim, at in place.items() if dim not in ASPECTS}
+
+
+def beneath_the_hum(
+    trials: list[Trial], sharp: Trial, best: CellIndex, period: float
+) -> Trial | None:
+    """A trial that is too slow to hold a shared rhythm, and finds the same relation without it.
+
+    The rhythm is then a hum on top of the source, and pulls any faster trial's lag to its own.
+    """
+    for trial in sorted(trials, key=lambda each: (each.job.clock.step, each.whitened)):
+        evidence, step = trial.evidence, trial.job.clock.step
+        found = (evidence.p_value or 1) * len(trials) <= evidence.search.level
+        same = _channels(trial.best) == _channels(best)
+        same &= abs(evidence.lag - sharp.evidence.lag) < period + step
+        strong = found and trial.height >= SHARPER * sharp.height
+        if period / 2 < step < _SLOWEST and strong and same:
+            return trial
+    return None
+
+
+def rival(trials: list[Trial], reported: Trial, best: CellIndex, lag: float) -> float | None:
+    """Another lag that fits the same channels nearly as well, in any trial about as strong."""
     level, own = reported.evidence.search.level / len(trials), reported.evidence
     others = [(own.lag, reported), (own.rival, reported)] + [
         (trial.evidence.lag, trial)
@@ -146,9 +169,19 @@ def rival(trials: list[Trial], reported: Trial, lag: float) -> float | None:
     ]
     for other, trial in others:
         blur = max(trial.job.clock.step, reported.job.clock.step, trial.evidence.lag_error)
-        if other is not None and abs(other - lag) > _APART * blur:
+        if other is not None and abs(other - lag) > _APART * blur and _fits(trial, best, other):
             return other
-    return None
+    several = any(own.z.sizes[dim] > 1 for dim in _channels(best))
+    return own_rival(own.z.isel(best), lag) if several else None
+
+
+def _fits(trial: Trial, best: CellIndex, lag: float) -> bool:
+    """Whether the evidence at a lag is that of some channels, and not of another pair."""
+    z, channels = trial.evidence.z, _channels(best)
+    if abs(z["lag"] - lag).min() > trial.job.clock.step:  # a far lag's scores are not kept
+        return all(z.sizes[dim] == 1 for dim in channels)
+    there = z.sel(lag=lag, method="nearest")
+    return bool(there.isel(channels).max() >= _AS_GOOD * there.max())
 
 
 def upright(trials: list[Trial], best: CellIndex, lag: float, period: float) -> float | None:

@@ -12,7 +12,6 @@ from matplotlib.figure import Figure
 
 import corrkit
 from corrkit import Evidence, literal
-from corrkit_compare.sides import moment
 from corrkit_compare.tables import cell_dims, names_of
 
 Sides = tuple[xr.DataArray, xr.DataArray]
@@ -29,8 +28,12 @@ def draw(
     table: xr.Dataset,
     sides: Sides,
     names: tuple[str, str],
+    since: str | None,
 ) -> None:
-    """Evidence against lag, the best pair's score over time, and every pair's score."""
+    """Evidence against lag, the best pair's score over time, and every pair's score.
+
+    `since` is the date of the first score, if the times are dates.
+    """
     several = table["pair_score"].size > 1
     figure = Figure((13 if several else 8.5, 4), layout="constrained")
     by_lag, by_time, *by_pair = figure.subplots(1, 2 + several)
@@ -39,13 +42,12 @@ def draw(
 
     every, start = -(-len(over_time) // _POINTS), float(over_time["time"][0])
     shown = xr.concat([block[::every] for block in corrkit.in_blocks(over_time)], "time")
-    dated = not moment(start).endswith(" s")
-    times = shown["time"].to_numpy() - dated * int(start)
+    times = shown["time"].to_numpy() - (np.floor(start) if since else 0)
     unit, size = corrkit.unit_for(np.abs(times).max() / 2)
     by_time.plot(times / size, shown, linewidth=1)
     by_time.set(
         title=f"{literal(names[0])} with {literal(names[1])}",
-        xlabel=f"{unit} after {moment(start)}" if dated else f"time ({unit})",
+        xlabel=f"{unit} after {since}" if since else f"time ({unit})",
         ylabel="score",
     )
     if several:

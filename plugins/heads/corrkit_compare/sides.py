@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import itertools
+import math
 import os
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from typing import Any, Literal
 
 import numpy as np
@@ -162,32 +162,26 @@ def sort_of(job: Job, chain: Chain) -> Sort:
     return "video" if name == "video" else "sensor"
 
 
-def moment(time: float) -> str:
-    """A time as a date, if it is one.
+def is_dated(signal: Signal) -> bool:
+    """Whether a signal's times are dates. Bare numbers are, if they are as large as those."""
+    stated = signal.epoch is not None or getattr(signal, "zoned", None) is not None
+    return stated or _DATED < signal.start < 100 * _DATED
 
-    >>> moment(12.5), moment(1.7e9)
-    ('12.5 s', '2023-11-14 22:13:20')
-    """
-    if not _DATED < time < 100 * _DATED:
+
+def moment(time: float, signal: Signal) -> str:
+    """One of a signal's times, as a date if it is one."""
+    if not is_dated(signal):
         return f"{round(time, 2):.10g} s"
-    return datetime.fromtimestamp(time, UTC).strftime("%Y-%m-%d %H:%M:%S")
+    whole = math.floor(time)
+    date = signal.epoch.dates(np.array([whole]))[0] if signal.epoch else np.datetime64(whole, "s")
+    return str(date).replace("T", " ").partition(".")[0]
 
 
 def check_times(x: Signal, y: Signal, first: str = "X", second: str = "Y") -> None:
-    calendars = {getattr(s.epoch.date, "calendar", "standard") for s in (x, y) if s.epoch}
-    if len(calendars) > 1:
-        raise InputError(
-            f"the dates are in different calendars, {' and '.join(sorted(calendars))}; "
-            "xarray's convert_calendar changes one"
-        )
-    if {getattr(signal, "zoned", None) for signal in (x, y)} == {True, False}:
-        raise InputError(
-            "the dates of one file name their time zone and those of the other do not; pass "
-            "--timezone with the other's, such as Europe/Oslo or UTC"
-        )
+    corrkit.check_dates(x, y)
     if max(x.start, y.start) >= min(x.stop, y.stop):
         raise InputError(
-            f"{first} runs from {moment(x.start)} to {moment(x.stop)} and {second} from "
-            f"{moment(y.start)} to {moment(y.stop)}, so they share no time; if they began "
+            f"{first} runs from {moment(x.start, x)} to {moment(x.stop, x)} and {second} from "
+            f"{moment(y.start, y)} to {moment(y.stop, y)}, so they share no time; if they began "
             "together, pass --align start"
         )

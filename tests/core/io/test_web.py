@@ -13,6 +13,7 @@ from urllib.parse import quote
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -252,11 +253,60 @@ def test_a_live_runs_saved_state_holds_no_secret(server):
             "zip://a.mp4::cached::https://u:p@host/b.zip?x",
             "zip://a.mp4::cached::https://host/b.zip",
         ),
+        ("https://host/v/eyJhbGciOiJI.eyJzdWIiOiIx.SflKxwRJSMeK/a.mp4", "https://host/v/***/a.mp4"),
+        ("https://host/exp=17~hmac=9f86d081884c7d65/a.mp4", "https://host/exp=17~hmac=***/a.mp4"),
+        ("https://host/a.mp4;jsessionid=1A530637289A03B07199", "https://host/a.mp4;jsessionid=***"),
+        ("https://host/s/Xk3TqP9vLm2RzW8bNc4Y/a.mp4", "https://host/s/***/a.mp4"),
+        (f"https://host/{'9f86d081' * 4}/65a1/a.mp4", "https://host/***/65a1/a.mp4"),
         ("takes/why?#1@home=2.mp4", "takes/why?#1@home=2.mp4"),
     ],
 )
 def test_a_url_loses_its_secrets_and_nothing_else(url, expected):
     assert shown(url) == expected
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "Sub01Ses02Task03Run04/a.mp4",
+        "S2A_MSIL2A_20200101T103421_N0213_R108/a.nc",
+        "HadGEM3-GC31-LL_ssp585_r1i1p1f3/tas.nc",
+        "InterviewWithMrsMcDonald2024/a.mp4",
+        "123e4567-e89b-12d3-a456-426614174000/a.mp4",
+        f"raw/{'9f86d081' * 5}/a.csv",
+        "auth/recording_2024_01_01_take3.mp4",
+        "Xk3TqP9vLm2RzW8bNc4Y.mp4",
+    ],
+)
+def test_an_ordinary_name_is_no_token(path):
+    assert shown(f"https://host/{path}") == f"https://host/{path}"
+
+
+def test_a_token_in_the_path_is_sent_and_not_written_down(server):
+    token = "HUSHq9Zk3TxP7vLm2RzW8bNc"
+    server.files[f"{token}/a.csv"] = server.files["a.csv"]
+    table = size([f"{server.base}/{token}/{name}" for name in ("a.csv", "gone.csv")])
+    assert table["total"][0] == sum(server.files["a.csv"])
+    assert "HUSH" not in everything_written() + str(table.to_dict())
+
+
+@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.filterwarnings("ignore:Consolidated metadata")
+def test_a_zarr_store_is_read_through_a_signed_address(server, cli, rng, tmp_path_factory, version):
+    store, values = tmp_path_factory.mktemp("served") / "a.zarr", rng.normal(size=100)
+    data = xr.Dataset({"a": ("time", values)}, {"time": np.arange(100) / 10})
+    for listed in (False, True):
+        data.to_zarr(store, mode="w", zarr_format=version, consolidated=listed)
+        files = (file for file in store.rglob("*") if file.is_file())
+        server.files |= {f.relative_to(store.parent).as_posix(): f.read_bytes() for f in files}
+        outcome = cli("inspect", server.secret("a.zarr"), "--out", "out")
+        assert (
+            outcome.status == 0 if listed else "consolidate_metadata" in outcome.out + outcome.err
+        )
+    signal = corrkit.modality("zarr").open(server.secret("a.zarr"))
+    np.testing.assert_allclose(signal.read(0, 10).to_numpy().ravel(), values, 1e-6)
+    assert all(path.endswith(f"?{QUERY}") for path, *_ in server.requests)
+    assert "HUSH" not in everything_written()
 
 
 @given(st.text("ab1 /?#@:%&='\"\\é", max_size=8), st.sampled_from(["https", "ftp", "s3"]))

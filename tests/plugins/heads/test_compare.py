@@ -134,6 +134,53 @@ def test_the_lag_is_searched_as_far_as_was_asked_and_no_further(compare, save, r
     assert "furthest tried" in near["answer"]
 
 
+def test_a_wandering_hum_pulls_neither_the_lag_nor_its_error_bar(rng):
+    source, phase = wander(rng, 3013, 6), np.cumsum(50 + 0.3 * wander(rng, 3000, 200)) / 500
+    x, y = np.stack([source[13:], source[:-13]]) + 0.3 * rng.normal(size=(2, 3000))
+    x, y = x + np.sin(2 * np.pi * phase), y + np.sin(2 * np.pi * phase)
+    result = corrkit.compare(x, y, rate=500, max_lag="0.1s")
+    assert abs(result.lag_ms - 26) < min(2, result.lag_error_ms)
+    evidence = corrkit.significance(x, y, rate=500, max_lag="0.1s")
+    assert abs(evidence.lag - 0.026) < evidence.lag_error < 0.015
+
+
+def test_a_rival_lag_is_the_same_pairs(compare, save, rng):
+    a, b, noise = rng.normal(size=(3, 230))
+    times = np.arange(200) / 10
+    x = save("x.csv", time=times, a=a[30:], b=b[30:])
+    line = compare(x, save("y.csv", time=times, c=a[25:-5], d=b[10:-20] + 0.1 * noise[30:]))
+    assert (line["pairs_found"], line["rival_lag_ms"], line["lag_ambiguous"]) == (2, None, False)
+    line = compare(x, save("echo.csv", time=times, c=a[25:-5] + a[10:-20], d=noise[30:]))
+    assert sorted([line["lag_ms"], line["rival_lag_ms"]]) == pytest.approx([500, 2000], abs=30)
+
+
+def test_an_inverse_match_of_two_rhythms_has_the_upright_one_as_its_rival(compare, save, rng):
+    wave = np.sin(np.cumsum(2 * np.pi / 20 * (1 + 0.1 * wander(rng, 1203))))
+    wave *= 1 + 0.3 * rng.normal(size=1203)
+    line = compare(save("a.csv", time=np.arange(1200) / 20, x=wave[3:], y=-wave[:-3]))
+    assert (line["sign"], line["lag_ms"]) == (-1, pytest.approx(150, abs=15))
+    assert abs(line["rival_lag_ms"] - 150) == pytest.approx(500, abs=40)
+
+
+def test_dates_before_1979_are_given_as_dates(compare, save, rng):
+    days = pd.date_range("1961-03-01", periods=60)
+    x = save("x.csv", date=days, a=rng.normal(size=60))
+    error = compare(x, save("y.csv", date=days + pd.Timedelta(days=4018), b=wander(rng, 60)))[
+        "error"
+    ]
+    assert "from 1961-03-01 00:00:00" in error
+    assert "from 1972-03-01 00:00:00" in error
+
+
+def test_no_head_lets_dates_of_two_calendars_meet(save, rng, tmp_path):
+    days = xr.date_range("2001-01-01", periods=90, calendar="noleap")
+    xr.Dataset({"a": ("time", rng.normal(size=90))}, {"time": days}).to_netcdf(tmp_path / "m.nc")
+    table = save("y.csv", date=pd.date_range("2001-01-01", periods=90), b=rng.normal(size=90))
+    recipe = corrkit.load_recipe({"measure": "hsic", "head": "localize", "y.source": str(table)})
+    with pytest.raises(corrkit.InputError, match="calendars, noleap and standard"):
+        corrkit.Job(recipe, tmp_path / "m.nc", tmp_path).evidence()
+
+
 def test_no_channel_is_its_own_partner(compare, save, rng):
     a, b = rng.normal(size=(2, 300))
     both = save("both.csv", time=np.arange(300) / 10, a=a, b=b)

@@ -183,6 +183,13 @@ class NetCdf(_Labelled):
         return xr.open_dataset(file, engine=engine, cache=False)
 
 
+def _store(source: str) -> Any:
+    from zarr.storage import FsspecStore
+
+    filesystem, path = locate(source)
+    return FsspecStore.from_mapper(filesystem.get_mapper(path), True) if is_url(source) else path
+
+
 class Zarr(_Labelled):
     """A zarr store: a group that xarray wrote, or plain arrays."""
 
@@ -191,16 +198,21 @@ class Zarr(_Labelled):
     def dataset(self, source: str) -> xr.Dataset | None:
         import zarr
 
-        if not isinstance(zarr.open(source, mode="r"), zarr.Group):
+        if not isinstance(zarr.open(_store(source), mode="r"), zarr.Group):
             return None
         try:
-            return xr.open_dataset(source, engine="zarr", cache=False, consolidated=False)
+            # A list of the arrays may be stale, but over HTTP there is often no other.
+            listed = zarr.open_group(
+                store := _store(source), mode="r"
+            ).metadata.consolidated_metadata
+            remote = is_url(source) and listed is not None
+            return xr.open_dataset(store, engine="zarr", cache=False, consolidated=remote)
         except KeyError:
             return None
 
     def arrays(self, source: str) -> tuple[dict[str, Any], dict[str, Mapping[str, Any]]]:
         import zarr
 
-        stored = zarr.open(source, mode="r")
+        stored = zarr.open(_store(source), mode="r")
         arrays = dict(stored.arrays()) if isinstance(stored, zarr.Group) else {UNNAMED: stored}
         return arrays, {name: dict(item.attrs) for name, item in {**arrays, "": stored}.items()}
