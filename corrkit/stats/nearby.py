@@ -106,7 +106,9 @@ class Nearby:
             raise InputError(f"no window of {plan.window} frames is free of missing values")
         if len(plan.starts) < ENOUGH_PIECES and plan.frames >= SHORTEST:
             draws = min(search.surrogates, math.ceil(_DRAWS_PER_LEVEL / search.level))
-            shifts = 4 * plan.frames if plan.starts[1:].size else draws * max(2 * reach + 1, ALIKE)
+            shifts = max(
+                4 * plan.frames * (len(plan.starts) - 1), draws * max(2 * reach + 1, ALIKE)
+            )
             pool = scan_reshuffled(scorer, plan, search, min(shifts, _MOST_LAPS * plan.frames))
         test = Test.of(plan, scanned, pool, pair.cells.shape, search)
         return cls(question, middle, plan, scorer, scanned, replace(test, ranges=question.ranges))

@@ -73,11 +73,11 @@ class Robust(StreamStep):
 def _even_filter(columns: Array, weights: Array) -> tuple[Array, Array]:
     """Sum weights[k - 1] * (x[t - k] - 2 x[t] + x[t + k]) over the k at which both are known.
 
-    No offset or slope gets through, even beside a gap or an end. Also says where all k were.
+    No offset or slope gets through, even beside a gap or an end. Also counts those k.
     `columns` and the results are (features, time).
     """
     width, count = columns.shape
-    out, whole, terms = columns * 0, np.empty(columns.shape, np.bool_), np.empty(count)
+    out, counts, terms = columns * 0, np.empty(columns.shape, np.int32), np.empty(count)
     for i in range(width):
         series, sums = columns[i], out[i]
         terms[:] = 0
@@ -91,8 +91,8 @@ def _even_filter(columns: Array, weights: Array) -> tuple[Array, Array]:
                     sums[t] += weight * bend if known else 0.0
                     terms[t] += known
         for step in range(count):
-            whole[i, step] = terms[step] == len(weights)
-    return out, whole
+            counts[i, step] = terms[step]
+    return out, counts
 
 
 def _rings(filtered: Array, whole: Array) -> Array:
@@ -107,7 +107,7 @@ def _rings(filtered: Array, whole: Array) -> Array:
 
 
 class Detrend(StreamStep):
-    """Take away a centred moving average, with no jolt at an end or a gap.
+    """Take away a centred moving average, with no jolt or fade at an end or a gap.
 
     Two signals that jolted together would seem related. So where a feature is too smooth for the
     filter to be cut short unnoticed, the frames near ends and gaps become NaN.
@@ -125,6 +125,10 @@ class Detrend(StreamStep):
         """The filter's taps (reach, features) on one side, for a sample (time, features)."""
         return np.full((reach, values.shape[1]), -1 / (2 * reach + 1))
 
+    def edge_gain(self, terms: Array, reach: int) -> Array | float:
+        """What keeps the output at its usual size where the filter has only so many terms."""
+        return np.asarray(reach / terms.clip(1))
+
     def calibrate(self, sample: xr.DataArray) -> State:
         steps = np.diff(sample["time"])
         step = float(np.median(steps)) if steps.size else 1.0
@@ -134,7 +138,8 @@ class Detrend(StreamStep):
         for some in batches(values.shape[1], 8 * len(values)):
             columns = values[:, some].T.copy()
             weights.append(np.ascontiguousarray(self.weights(columns.T, self.margin(step)[0])))
-            rings.append(_rings(*_even_filter(columns, weights[-1])))
+            filtered, terms = _even_filter(columns, weights[-1])
+            rings.append(_rings(filtered, terms == len(weights[-1])))
         return {"weights": np.hstack(weights), "rings": np.concatenate(rings)}
 
     def transform(self, block: xr.DataArray, step: float) -> xr.DataArray:
@@ -142,8 +147,10 @@ class Detrend(StreamStep):
         out = np.empty(rows.shape, np.result_type(block.dtype, np.float32))
         for some in batches(rows.shape[1], 8 * len(rows)):
             given = (np.require(v, float, ["C", "W"]) for v in (rows[:, some].T, weights[:, some]))
-            values, whole = _even_filter(*given)
-            values[self.state["rings"][some, None] & ~whole] = np.nan
+            values, terms = _even_filter(*given)
+            cut = terms < len(weights)
+            values[cut] *= self.edge_gain(terms[cut], len(weights))
+            values[self.state["rings"][some, None] & cut] = np.nan
             out[:, some] = values.T
         return block.copy(deep=False, data=out.reshape(block.shape))
 
@@ -165,6 +172,9 @@ class Whiten(Detrend):
     range_db: PositiveFloat = Field(
         default=30.0, description="Frequencies further than this below the mean are not lifted."
     )
+
+    def edge_gain(self, terms: Array, reach: int) -> Array | float:
+        return 1.0  # the nearest taps do most
 
     def weights(self, values: Array, reach: int) -> Array:
         # Changes have no drift to leak across the spectrum, and a missing one counts as none.

@@ -78,6 +78,11 @@ def test_robust_keeps_rare_events_and_zeroes_a_constant():
     assert not scaled[:, 1].any()
 
 
+def test_detrending_does_not_fade_a_signal_towards_its_ends(rng):
+    sizes = np.std([through(rng.normal(size=80), "detrend") for _ in range(30)], axis=0).ravel()
+    assert sizes[1:6].mean() == pytest.approx(sizes[20:60].mean(), rel=0.2)
+
+
 def test_whitening_flattens_the_spectrum_with_no_delay(rng):
     shocks = rng.normal(size=8000)
     coloured = signal.filtfilt([1], [1, -0.6], shocks) + np.arange(8000)
