@@ -45,6 +45,7 @@ def measure(video, seconds="60", *options):
             contextlib.suppress(SystemExit),
         ):
             main(["live", "-", *options])
+        ffmpeg.kill()  # after an interruption it would wait for ever on the full pipe
 
     shown, used = np.array(marks).T
     each, length = 1000 * np.diff(used), shown[-1] - shown[0]

@@ -53,7 +53,8 @@ def main(rows="1e7"):
             assert not any(cost.status for cost in costs), costs
             assert '"found": true' in costs[-1].out
             shown = "".join(f"{cost.cpu:>8.1f}{cost.megabytes:>6.0f}" for cost in costs)
-            print(f"{path.stem:<9}{shown}   {costs[-1].cpu / costs[0].cpu:.1f} times the parsing")
+            ratio = costs[-1].cpu / costs[0].cpu
+            print(f"{path.stem:<9}{shown}   {ratio:.1f} times the parsing", flush=True)
 
 
 if __name__ == "__main__":
