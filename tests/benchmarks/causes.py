@@ -23,7 +23,7 @@ def smooth(memory=0.8, rows=1000):
     return faded(rng.normal(size=rows + 500), memory)[500:]
 
 
-def nulls(count=100):
+def nulls():
     """Unrelated signals, long and short; for a directed measure, also y driving x."""
     for name in [
         "pearson",
@@ -36,7 +36,7 @@ def nulls(count=100):
     ]:
         kinds = {
             rows: [(smooth(rows=rows), smooth(rows=rows)) for _ in range(count)]
-            for rows in (1000, 100)
+            for rows, count in ((1000, 100), (100, 400))
         }
         if corrkit.measure(name).lookback:
             kinds["reverse"] = [(roll(y, 3) + x, y) for x, y in kinds[1000]]
