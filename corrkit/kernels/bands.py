@@ -10,7 +10,7 @@ from corrkit.interfaces.component import Array
 from corrkit.kernels import loops
 from corrkit.kernels.vectors import WIDTH, like, load, store
 
-VECTORS_CHECKSUM = 1064242531
+VECTORS_CHECKSUM = 1106061199
 
 _SHIFTS = 4 * WIDTH
 

@@ -22,7 +22,7 @@ from corrkit.kernels.vectors import (
     transpose,
 )
 
-VECTORS_CHECKSUM = 1064242531
+VECTORS_CHECKSUM = 1106061199
 
 SideState = tuple[Array, Array, Array, Array, Array, Array, Array]
 """Recent frames, affinities by pair of slots, sharpness, row sums of the kernel and of its

@@ -35,7 +35,7 @@ from corrkit.kernels.vectors import (
     total,
 )
 
-VECTORS_CHECKSUM = 1064242531
+VECTORS_CHECKSUM = 1106061199
 
 Epsilon = tuple[Array | WindowRule | None, float]
 """A bandwidth and its scale."""

@@ -16,8 +16,10 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
+__all__ = ["if_below", "makers", "root", "store"]
+
 WIDTH = 16
-"""The numbers in a vector."""
+"""The numbers in a vector, unless `makers` is asked for more. Those take only arithmetic."""
 
 _INDEX = ir.IntType(32)
 _INDICES = ir.VectorType(_INDEX, WIDTH)
@@ -28,41 +30,41 @@ _SERIES = {32: (6, 40.0), 64: (12, 350.0)}
 
 
 class Vector(types.Type):
-    """numba's type for `WIDTH` floats. They take +, -, * and /, also with a number on the right."""
+    """numba's type for some floats. They take +, -, * and /, also with a number on the right."""
 
-    def __init__(self, dtype: Any) -> None:
-        self.dtype = dtype
-        super().__init__(f"Vector({dtype})")
+    def __init__(self, dtype: Any, width: int) -> None:
+        self.dtype, self.width = dtype, width
+        super().__init__(f"Vector({dtype}, {width})")
 
 
 @register_model(Vector)
 class _Model(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Vector) -> None:
         element = manager.lookup(kind.dtype).get_value_type()
-        super().__init__(manager, kind, ir.VectorType(element, WIDTH))  # type: ignore[no-untyped-call]
+        super().__init__(manager, kind, ir.VectorType(element, kind.width))  # type: ignore[no-untyped-call]
 
 
-def _repeated(code: Any, number: Any) -> Any:
-    single = code.insert_element(ir.VectorType(number.type, WIDTH)(None), number, _INDEX(0))
-    return code.shuffle_vector(single, single, _INDICES(None))
+def _repeated(code: Any, number: Any, width: int = WIDTH) -> Any:
+    single = code.insert_element(ir.VectorType(number.type, width)(None), number, _INDEX(0))
+    return code.shuffle_vector(single, single, ir.VectorType(_INDEX, width)(None))
 
 
 def _converted(context: Any, code: Any, value: Any, kind: Any, to: Vector) -> Any:
     """A number or a vector, as a vector of the type `to`."""
     if not isinstance(kind, Vector):
-        return _repeated(code, context.cast(code, value, kind, to.dtype))
+        return _repeated(code, context.cast(code, value, kind, to.dtype), to.width)
     resize = code.fpext if kind.dtype.bitwidth < to.dtype.bitwidth else code.fptrunc
     return value if kind == to else resize(value, context.get_value_type(to))
 
 
-def _address(context: Any, code: Any, signature: Any, arguments: Any) -> Any:
+def _address(context: Any, code: Any, signature: Any, arguments: Any, width: int = WIDTH) -> Any:
     """Where a vector begins, for arguments that start with a C-ordered array and an index."""
     kind, index_kind = signature.args[:2]
     pairs = zip(cgutils.unpack_tuple(code, arguments[1]), index_kind, strict=True)
     index = [context.cast(code, value, of, types.intp) for value, of in pairs]
     array = context.make_array(kind)(context, code, arguments[0])
     pointer = cgutils.get_item_pointer(context, code, kind, array, index)
-    return code.bitcast(pointer, context.get_value_type(Vector(kind.dtype)).as_pointer())
+    return code.bitcast(pointer, context.get_value_type(Vector(kind.dtype, width)).as_pointer())
 
 
 def _operation(define: Callable[..., Any]) -> Callable[..., Any]:
@@ -71,14 +73,29 @@ def _operation(define: Callable[..., Any]) -> Callable[..., Any]:
     return operation
 
 
-@_operation
-def load(_: Any, array: Any, index: Any) -> Any:
-    """The vector that begins at an index, and runs along the last axis. Bounds are not checked."""
+def makers(width: int) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """`load` and `like` for vectors of some width."""
 
-    def generate(context: Any, code: Any, signature: Any, arguments: Any) -> Any:
-        return code.load(_address(context, code, signature, arguments), align=1)
+    def load(_: Any, array: Any, index: Any) -> Any:
+        """The vector that begins at an index, along the last axis. Bounds are not checked."""
 
-    return Vector(array.dtype)(array, index), generate
+        def generate(context: Any, code: Any, signature: Any, arguments: Any) -> Any:
+            return code.load(_address(context, code, signature, arguments, width), align=1)
+
+        return Vector(array.dtype, width)(array, index), generate
+
+    def like(_: Any, array: Any, value: Any) -> Any:
+        """A number or a vector, as a vector in the precision of an array."""
+
+        def generate(context: Any, code: Any, signature: Any, arguments: Any) -> Any:
+            return _converted(context, code, arguments[1], value, signature.return_type)
+
+        return Vector(array.dtype, width)(array, value), generate
+
+    return _operation(load), _operation(like)
+
+
+load, like = makers(WIDTH)
 
 
 @_operation
@@ -86,8 +103,8 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     """The reverse of `load`."""
 
     def generate(context: Any, code: Any, signature: Any, arguments: Any) -> Any:
-        value = _converted(context, code, arguments[2], vector, Vector(array.dtype))
-        code.store(value, _address(context, code, signature, arguments), align=1)
+        value = _converted(context, code, arguments[2], vector, Vector(array.dtype, vector.width))
+        code.store(value, _address(context, code, signature, arguments, vector.width), align=1)
         return context.get_dummy_value()
 
     return types.void(array, index, vector), generate
@@ -105,16 +122,6 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
         return context.get_dummy_value()
 
     return types.void(array, index), generate
-
-
-@_operation
-def like(_: Any, array: Any, value: Any) -> Any:
-    """A number or a vector, as a vector in the precision of an array."""
-
-    def generate(context: Any, code: Any, signature: Any, arguments: Any) -> Any:
-        return _converted(context, code, arguments[1], value, signature.return_type)
-
-    return Vector(array.dtype)(array, value), generate
 
 
 def _elementwise(emit: Callable[..., Any], result: Any = None) -> Callable[..., Any]:
@@ -168,6 +175,18 @@ def if_below(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
         return code.select(code.fcmp_ordered("<", *vectors[:2]), *vectors[2:])
 
     return a(a, b, then, otherwise), generate
+
+
+@_operation
+def root(_: Any, vector: Any) -> Any:
+    """The square root of each number."""
+
+    def generate(context: Any, code: Any, signature: Any, arguments: Any) -> Any:
+        kind, name = arguments[0].type, f"llvm.sqrt.v{vector.width}f{vector.dtype.bitwidth}"
+        function = cgutils.get_or_insert_function(code.module, ir.FunctionType(kind, [kind]), name)
+        return code.call(function, arguments)
+
+    return vector(vector), generate
 
 
 @_operation

@@ -19,7 +19,7 @@ _FEW_FEATURES = 64
 def _mean_of_runs(coord: xr.Variable, stride: int, dim: Any, size: int) -> xr.Variable:
     along = np.moveaxis(coord.to_numpy(), axis := coord.dims.index(dim), 0)
     total = sum(along[k : len(along) - size + k + 1 : stride] for k in range(size))
-    return xr.Variable(coord.dims, np.moveaxis(total / size, 0, axis))
+    return xr.Variable(coord.dims, np.moveaxis(np.divide(total, size), 0, axis))
 
 
 class Cells(StreamStep):

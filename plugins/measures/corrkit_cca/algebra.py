@@ -11,7 +11,14 @@ import numpy as np
 from numba.extending import register_jitable
 
 from corrkit import Array, jit
-from corrkit_cca.vectors import WIDTH, at, if_positive, put, root, zero
+from corrkit.kernels.vectors import if_below, makers, root, store
+
+VECTORS_CHECKSUM = 1106061199
+
+WIDTH = 32
+"""Twice the usual, since each step here waits for the last."""
+
+load, like = makers(WIDTH)
 
 ALMOST_ONE = 1 - 1e-12
 """Multiplies squared correlations, so that a perfect one carries finite information."""
@@ -24,11 +31,31 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _inner = cast("Callable[[Function], Function]", register_jitable(_nrt=False, error_model="numpy"))
 
 
+@_inner
+def at(a: Array, item: int) -> Any:
+    return load(a, (item, 0))
+
+
+@_inner
+def put(a: Array, item: int, vector: Any) -> None:
+    store(a, (item, 0), vector)
+
+
+@_inner
+def zero(a: Array) -> Any:
+    return like(a, 0.0)
+
+
+@_inner
+def if_positive(test: Any, then: Any, otherwise: Any) -> Any:
+    return if_below(test * -1.0, 0.0, then, otherwise)
+
+
 @jit
-def _blank(items: int, like: Array) -> Array:
+def _blank(items: int, model: Array) -> Array:
     """Zero vectors that start on a cache line."""
-    memory = np.zeros((items + 1) * WIDTH, like.dtype)
-    skip = -np.intp(memory.ctypes.data) % 64 // like.itemsize
+    memory = np.zeros((items + 1) * WIDTH, model.dtype)
+    skip = -np.intp(memory.ctypes.data) % 64 // model.itemsize
     return memory[skip : skip + items * WIDTH].reshape(items, WIDTH)
 
 
@@ -58,7 +85,7 @@ def _add(a: Array, i: int, times: Any, b: Array, j: int, count: int) -> None:
 def _normalise(a: Array, i: int, count: int, least: Any) -> Any:
     """Scale to length one, or to zero if no longer than `least`; return the length kept."""
     length = root(_dot(a, i, a, i, count))
-    scale = if_positive(length - least, 1.0 / length, 0.0)
+    scale = if_positive(length - least, like(a, 1.0) / length, 0.0)
     for k in range(i, i + count):
         put(a, k, at(a, k) * scale)
     return if_positive(scale, length, 0.0)
@@ -105,7 +132,7 @@ def _cholesky(matrix: Array, size: int) -> None:
         row = _row(n)
         _divide(matrix, n, matrix, row)
         pivot = at(matrix, row + n) - _dot(matrix, row, matrix, row, n)
-        put(matrix, row + n, 1.0 / root(if_positive(pivot - 1e-12, pivot, 1e-12)))
+        put(matrix, row + n, like(matrix, 1.0) / root(if_positive(pivot - 1e-12, pivot, 1e-12)))
 
 
 @_inner
@@ -116,7 +143,7 @@ def _smooth(factor: Array, size: int, a: Array, out: Array) -> None:
     _divide(factor, size, out, 0)
     for n in range(size - 1, -1, -1):
         solved = at(out, n) * at(factor, _row(n) + n)
-        _add(out, 0, 0.0 - solved, factor, _row(n), n)
+        _add(out, 0, solved * -1.0, factor, _row(n), n)
         put(out, n, at(a, n) - solved)
 
 
@@ -135,11 +162,11 @@ def _top_of_tridiagonal(main: Array, beside: Array, size: int, pivots: Array, ou
             least = if_positive(least, pivot, least)
         low, high = if_positive(least, low, middle), if_positive(least, middle, high)
 
-    unit = if_positive(high - 1e-30, 1.0 / high, 1.0)
-    above, link = 1 + 8 * precision.eps, zero(main)
+    unit = if_positive(high - 1e-30, like(main, 1.0) / high, 1.0)
+    above, link = like(main, 1 + 8 * precision.eps), zero(main)
     for k in range(size):
         pivot = above - at(main, k) * unit - link
-        put(pivots, k, 1.0 / if_positive(pivot - precision.eps, pivot, precision.eps))
+        put(pivots, k, like(main, 1.0) / if_positive(pivot - precision.eps, pivot, precision.eps))
         link = (at(beside, k) * unit) * (at(beside, k) * unit) * at(pivots, k)
         put(out, k, zero(main) + 1.0)
     for _ in range(3):
@@ -158,7 +185,7 @@ def _remove(basis: Array, size: int, target: int, first: int) -> None:
     """Make one row of a basis orthogonal to the rows from `first` up to it."""
     for k in range(first, target):
         along = _dot(basis, target * size, basis, k * size, size)
-        _add(basis, target * size, 0.0 - along, basis, k * size, size)
+        _add(basis, target * size, along * -1.0, basis, k * size, size)
 
 
 @jit

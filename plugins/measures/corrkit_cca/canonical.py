@@ -11,7 +11,7 @@ from pydantic import Field
 from corrkit import Array, Side
 from corrkit.kernels import Kernels, SpectralMeasure, aligned
 from corrkit_cca import algebra
-from corrkit_cca.vectors import WIDTH
+from corrkit_cca.algebra import WIDTH
 
 _SMALL_RIDGE = 0.01  # below it, float32 is too coarse
 _SMALL_PIVOT = 1e-6

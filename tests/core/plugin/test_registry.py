@@ -13,7 +13,14 @@ import corrkit
 from corrkit import UsageError
 from corrkit.plugin.registry import installed
 
-PUBLIC = {"corrkit", "corrkit.cli", "corrkit.kernels", "corrkit.live", "corrkit.testing"}
+PUBLIC = {
+    "corrkit",
+    "corrkit.cli",
+    "corrkit.kernels",
+    "corrkit.kernels.vectors",
+    "corrkit.live",
+    "corrkit.testing",
+}
 HEAVY = {"numpy", "pydantic", "xarray", "dask", "numba", "av", "cv2", "pandas", "rich", "fsspec"}
 ROOT = Path(__file__).parents[3]
 

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import corrkit
 from corrkit.kernels import bands, loops, rebuilding, vectors
+from corrkit_cca import algebra
 from tests import formulas
 
 MEASURES = [
@@ -80,4 +81,4 @@ def test_affinities_equal_the_exponential(dtype, reach, error):
 
 def test_an_edit_of_the_vectors_renews_the_compiled_loops():
     checksum = zlib.crc32(inspect.getsource(vectors).encode())
-    assert {module.VECTORS_CHECKSUM for module in (bands, loops, rebuilding)} == {checksum}
+    assert {module.VECTORS_CHECKSUM for module in (bands, loops, rebuilding, algebra)} == {checksum}
