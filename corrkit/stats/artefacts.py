@@ -188,8 +188,11 @@ def _disturbed(x: list[Array], y: list[Array], few: int) -> Array:
     if len(loose) == 1 and len(events) <= 1 and np.ptp(loose) < count / 10:
         return flags_of(loose, count) | flags_of(events, count)  # one moment, with or without a lag
     if len(events) <= few:
-        if _lagged(far, flags := flags_of(events, count)):
-            return np.zeros(count, bool)
+        # An event that an end cuts off has no onset to be timed by, and its noise passes for a lag.
+        flags = flags_of(events, count)
+        ends = flags_of(events[(events[:, 0] <= 1) | (events[:, 1] == count)], count)
+        if (flags & ~ends).any() and _lagged(far, flags & ~ends):
+            return ends
         # A filter that has spread an event also rings on beside it, too faintly to be seen here.
         rings = np.minimum(np.diff(runs) // 2, _NEAR) * np.array([-1, 1]) * (wild.mean() < _RARE)
         return np.asarray(flags | flags_of(runs + rings, count))

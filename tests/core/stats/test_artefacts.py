@@ -53,6 +53,11 @@ def test_a_relation_is_found_in_what_a_schedule_leaves(rng, kind):
     assert evidence.lag == pytest.approx(10, abs=1)
 
 
+def test_a_filters_edge_transients_are_never_taken_for_lagged_events(rng):
+    for _ in range(40):
+        assert corrkit.shared_artefacts(*pair(rng, "moving average")).spoilt[[0, 5, -5, -1]].all()
+
+
 def test_a_copied_stretch_counts_once(rng):
     x, y = (np.r_[v[:300], v[100:200], v[300:]] for v in rng.normal(size=(2, 500)))
     assert corrkit.shared_artefacts(x, y).spans[0].tolist() == [300, 400]
