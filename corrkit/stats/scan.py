@@ -126,10 +126,12 @@ def scan(scorer: Scorer, plan: Plan, search: Search, checkpoint: Checkpoint | No
     frames_each = min(scheduling.BLOCK_BYTES // 2 // row_bytes, 16 * plan.shifts)
     most = min(frames_each // plan.window, _TABLE_VALUES // (plan.shifts * scorer.pairing.size))
     runs, calls = plan.runs(most), []
+    # A search scans again without a moment, and then weighs and calibrates every window anew.
+    used = zlib.crc32(b"".join(np.packbits(side.usable).tobytes() for side in plan.sides))
     for windows in runs:
         rows = plan.rows_met(windows)
         call = _call(scorer, plan, search, windows, rows)
-        name = f"{plan.starts[windows.start]} {plan.shifts} {zlib.crc32(rows.tobytes())}"
+        name = f"{plan.starts[windows.start]} {plan.shifts} {used} {zlib.crc32(rows.tobytes())}"
         calls.append(checkpoint(name, call) if checkpoint and len(runs) > 8 else call)
     return _gathered(scorer, plan, search, runs, calls)
 

@@ -6,7 +6,10 @@ from hypothesis import strategies as st
 import corrkit
 from corrkit.stats.flags import runs_of
 from corrkit.stats.mending import mended
+from corrkit.stats.nearby import Nearby, Question
+from corrkit.stats.search import Search
 from corrkit.stats.series import Series
+from corrkit.streams.alignment import Pair
 from corrkit.streams.arrays import as_stream, reader_for
 from tests.benchmarks.shared_artefacts import ARTEFACTS, hearts, pair, smooth
 
@@ -56,6 +59,23 @@ def test_a_relation_is_found_in_what_a_schedule_leaves(rng, kind):
 def test_a_filters_edge_transients_are_never_taken_for_lagged_events(rng):
     for _ in range(40):
         assert corrkit.shared_artefacts(*pair(rng, "moving average")).spoilt[[0, 5, -5, -1]].all()
+
+
+def test_a_scan_without_a_moment_takes_no_block_from_the_first(rng):
+    x, y = rng.normal(size=(2, 1500))
+    y[np.arange(1500) % 150 == 149] = np.nan  # ten stretches, each a block of its own
+    sides = [Series.of(reader_for(as_stream(v))) for v in (y, x)]
+    names = []
+
+    def checkpoint(name, call):
+        names.append(name)
+        return call
+
+    hsic, settings = corrkit.measure("hsic", bandwidth=2), Search()
+    question = Question(Pair.of(y, x), hsic, 50, settings, checkpoint, 1, 3, 3)
+    Nearby.of(question, *sides, 0)
+    Nearby.of(question, sides[0].without(1400, 1450), sides[1], 0)
+    assert len(set(names)) == len(names) > 16
 
 
 def test_a_copied_stretch_counts_once(rng):
