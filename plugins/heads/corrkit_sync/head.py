@@ -16,6 +16,7 @@ from corrkit_sync.verdict import Tolerance, Track, Verdict, offset_keys, place_o
 
 _SHORTEST = 1.0  # seconds
 _UNHEARD = 1.0  # seconds: for less picture beyond the sound, the features of localize will do
+_STRICTER = 10  # times, for a verdict: an archive has many files in which nothing can match
 _DRIFT_SHOWS = 45.0  # seconds: in a shorter stretch, to find no drift says little
 _WORST_FIRST: tuple[Verdict, ...] = "fail", "unknown", "pass"
 
@@ -87,7 +88,8 @@ class Sync(Head):
         lengths = job.recipe.search.max_lag, self.widen
         nearby, far = (corrkit.seconds(length, job.clock.step) for length in lengths)
         found = survey(_search(job, max(nearby, far)), nearby, far)
-        tolerance = Tolerance(self.early_ms / 1000, self.late_ms / 1000, self.least_verified)
+        limits = self.early_ms / 1000, self.late_ms / 1000
+        tolerance = Tolerance(*limits, self.least_verified, job.recipe.search.level / _STRICTER)
         return Track(job, getattr(job.open(job.recipe.y), "track", None), found, tolerance)
 
 

@@ -29,6 +29,8 @@ class Tolerance:
     early: float
     late: float
     share: float
+    level: float
+    """The p-value that a stretch must reach to be judged."""
 
     def excess(self, match: Match) -> float:
         """How far a stretch's offset goes beyond the tolerance; negative if it stays within."""
@@ -36,7 +38,9 @@ class Tolerance:
         return max(max(ends) - self.late, -self.early - min(ends))
 
     def of(self, match: Match) -> Verdict:
-        """A stretch passes or fails only if its whole error bar does."""
+        """A stretch passes or fails only if its whole error bar does, and chance is ruled out."""
+        if match.p_value > self.level:
+            return "unknown"
         excess = self.excess(match)
         return "fail" if excess > match.error else "pass" if excess <= -match.error else "unknown"
 
@@ -142,9 +146,11 @@ class Track:
         if verdict == "pass":
             where = " where they could be checked" * (self.verdict != "pass")
             return f"Sound and picture are in sync{where}: {words}."
-        return (
-            f"{words.capitalize()}{', too near the tolerance to judge' * (verdict == 'unknown')}."
-        )
+        if main.p_value > self.tolerance.level:
+            words += f", on too little evidence to judge (p = {main.p_value:.2g})"
+        elif verdict == "unknown":
+            words += ", too near the tolerance to judge"
+        return f"{words.capitalize()}."
 
     def _why_not(self) -> str:
         survey, guess = self.survey, self.survey.guess
