@@ -128,10 +128,14 @@ def measured(table: LagTable, runs: Array, line: Line, tries: float) -> Match:
         -np.inf,
         curve,
     )
+    rivalled, gap = others.max() > curve[near].max() - _RIVAL, float(shifts[others.argmax()])
+    if rivalled and abs(gap) <= _VAGUE and len(runs) > 2:
+        # Lips and jaw may lead by turns. The readings lie between the two, and the bar holds both.
+        rivalled, error = False, max(error, abs(gap) / 2)
     if np.isin(tops, (0, len(table.lags) - 1)).mean() > 0.5:
         doubt = f"it lies at or beyond the end of the search, {abs(offset):.2g} s"
-    elif others.max() > curve[near].max() - _RIVAL:
-        rival = offset + shifts[others.argmax()]
+    elif rivalled:
+        rival = offset + gap
         doubt = f"{1000 * offset:.0f} ms and {1000 * rival:.0f} ms fit about equally well"
     elif error > _VAGUE:
         doubt = f"it reads {1000 * offset:.0f} ms, but only to within {1000 * error:.0f} ms"

@@ -98,7 +98,7 @@ class Track:
         """Its strip in the report, and another for each source that overlaps an earlier one."""
         name, reached, intervals = f"track {self.number}" * named, list[float](), []
         for match in self.survey.matches:
-            row = next((k for k, end in enumerate(reached) if end <= match.start), len(reached))
+            row = next((k for k, end in enumerate(reached) if end <= match.start + 1), len(reached))
             reached[row : row + 1] = [match.end]
             lane = f"{name} source {row + 1}".strip() if row else name
             verdict = self.tolerance.of(match)
@@ -123,7 +123,7 @@ class Track:
         if self.reliable:
             return self._one_offset() + rest
         worst = sorted(survey.matches, key=self.tolerance.excess, reverse=True)
-        apart = any(a.overlap(b) > 0 for a, b in itertools.combinations(worst, 2))
+        apart = any(a.beside(b) and a.overlap(b) > -1 for a, b in itertools.combinations(worst, 2))
         parts = [(span, "the sound does not match the picture") for span in survey.mismatched]
         parts += [
             ((m.start, m.end), f"the sound{_where(m) if apart else ''} is {label(m)}")
