@@ -159,7 +159,8 @@ def answer_for(picture, tracks, folder):
         wavfile.write(path := folder / f"{number}.wav", RATE, (track / 20).astype(np.float32))
         inputs += ["-i", path]
     ffmpeg(*inputs, *(w for k in range(len(tracks)) for w in ("-map", k)), "-c", "copy", sound)
-    settings = {"y.source": str(sound), "head.previews": 0}
+    # A wider search would rightly find a looped voice again, some laps away.
+    settings = {"y.source": str(sound), "head.previews": 0, "head.widen": 0}
     rows = corrkit.run("sync", picture, folder / "out", settings=settings, workers=1)
     return corrkit.Result.open(rows["output"][0]).values
 

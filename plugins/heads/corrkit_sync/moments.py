@@ -68,7 +68,7 @@ def moments_of(search: TimeSearch, table: LagTable, places: Array, matches: list
     last, windows = np.append(first[1:], len(source.times)) - 1, source.window_of[first]
     scores = blur(np.concatenate(sums), [0, _STRAYS / step], average=True)
     return Moments(
-        np.column_stack([source.times[first] - step / 2, source.times[last] + step / 2]),
+        np.column_stack([source.times[first] - step / 2, source.times[last] + step / 2]).round(6),
         windows,
         _standardized(scores, table.scenes[windows]),
         np.sqrt(power / (np.quantile(power, 0.75) / 2 + 1e-9)).clip(0, 1),

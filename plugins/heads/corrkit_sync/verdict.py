@@ -32,10 +32,13 @@ class Tolerance:
     level: float
     """The p-value that a stretch must reach to be judged."""
 
+    def beyond(self, offset: float) -> float:
+        """How far an offset goes beyond the tolerance; negative if it stays within."""
+        return max(offset - self.late, -self.early - offset)
+
     def excess(self, match: Match) -> float:
-        """How far a stretch's offset goes beyond the tolerance; negative if it stays within."""
-        ends = [match.line.at(time) for time in (match.start, match.end)]
-        return max(max(ends) - self.late, -self.early - min(ends))
+        """The same for the worse end of a stretch."""
+        return max(self.beyond(match.line.at(time)) for time in (match.start, match.end))
 
     def of(self, match: Match) -> Verdict:
         """A stretch passes or fails only if its whole error bar does, and chance is ruled out."""

@@ -77,6 +77,8 @@ def test_a_late_third_is_placed_shown_and_mended_alone(check):
     answer = check(sound, "--fix")
     assert timeline(answer) == [stretch(0, 30, 0, "pass"), stretch(30, 48, 500, "fail")]
     assert (answer["verdict"], answer["reliable"]) == ("fail", False)
+    assert answer["worst_offset_ms"] == pytest.approx(500, abs=25)
+    assert "source" not in answer["answer"]
     folder = Path(answer["output"])
     assert {path.name for path in folder.glob("fault*")} == {"fault-1.mp4", "fault-1-mended.mp4"}
     mended = corrkit.modality("audio").open(str(folder / answer["fixed"]))
