@@ -63,7 +63,7 @@ def test_a_filters_edge_transients_are_never_taken_for_lagged_events(rng):
 
 def test_a_scan_without_a_moment_takes_no_block_from_the_first(rng):
     x, y = rng.normal(size=(2, 1500))
-    y[np.arange(1500) % 150 == 149] = np.nan  # ten stretches, each a block of its own
+    y[np.cumsum(100 + 6 * np.arange(10))] = np.nan  # unequal stretches are blocks of their own
     sides = [Series.of(reader_for(as_stream(v))) for v in (y, x)]
     names = []
 
