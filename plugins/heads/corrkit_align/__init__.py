@@ -1,5 +1,6 @@
 """Put any recordings of one event on one timeline."""
 
+import contextlib
 import functools
 import os
 from collections.abc import Callable
@@ -10,7 +11,7 @@ from typer import Argument, Option
 
 import corrkit
 from corrkit import Entry, hookimpl, recipes_beside
-from corrkit.cli import Inputs, PairReadingOptions, Request, head_command, with_reading_options
+from corrkit.cli import Inputs, PairReadingOptions, Request, head_command, say, with_reading_options
 
 if TYPE_CHECKING:
     from corrkit_align.placing import Placement as Placement
@@ -46,7 +47,7 @@ def align(
 ) -> Request:
     """Find where each recording lies in REFERENCE's time, with no hint."""
     files = [file for other in others for file in corrkit.files_to_open(other)]
-    files = [file for file in files if file in others or not _same(file, reference)]
+    files = [f for f in files if f in others or not (_same(f, reference) or _is_note(f))]
     head: dict[str, Any] = {"reference": reference, "others": files, "pairings": pairing}
     head["write"] = write or None
     for side in "xy":
@@ -57,6 +58,22 @@ def align(
 
 def _same(one: str, other: str) -> bool:
     return os.path.realpath(one) == os.path.realpath(other)
+
+
+def _is_note(file: str) -> bool:
+    """Whether a file is text that is mostly words, and opens as no table. If so, say so."""
+    if corrkit.suffix_of(file) != ".txt":
+        return False
+    with contextlib.suppress(corrkit.InputError, OSError):  # its own row will name the cause
+        with corrkit.open_source(file) as stream:
+            text = stream.read(1 << 16).decode("latin-1")
+        if sum(map(str.isalpha, text)) >= sum(map(str.isdigit, text)):
+            try:
+                corrkit.modality_for(file).open(file)
+            except corrkit.InputError as error:
+                say(f"{file} is passed over as a note: {error}", error=True)
+                return True
+    return False
 
 
 @hookimpl

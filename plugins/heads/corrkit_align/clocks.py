@@ -69,6 +69,14 @@ class TimeMap:
         segments[-1] = replace(segments[-1], end=end)
         return replace(self, segments=tuple(segments))
 
+    def moved(self, seconds: float, error: float) -> TimeMap:
+        """The same, so much later in the other recording's time, to within `error`."""
+        segments = (
+            replace(each, offset=each.offset + seconds, error=max(each.error, error))
+            for each in self.segments
+        )
+        return replace(self, segments=tuple(segments))
+
     def then(self, onward: TimeMap) -> TimeMap:
         """This map followed by another. Errors add up, and grow beyond what `onward` verified."""
         edges, segments = [-np.inf, *onward.cuts, np.inf], []

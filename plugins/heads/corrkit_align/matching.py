@@ -48,6 +48,8 @@ class Match:
     curve: tuple[Array, Array] | None = None
     """Starts in the other recording's time, and their scores."""
     pairing: str = ""
+    by_lips: bool = False
+    """Whether it sets a picture against a sound. That has a bias which its error does not cover."""
 
     @property
     def reliable(self) -> bool:

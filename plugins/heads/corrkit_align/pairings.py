@@ -70,7 +70,7 @@ class Pairing(Head):
         match = Matcher(x, y, piece, level, speeds, confirm).match()
         if sounds and match.reliable:
             match = replace(match, times=refined(sounds[0], sounds[1], match.times))
-        return replace(match, pairing=recipe.name)
+        return replace(match, pairing=recipe.name, by_lips={self.x, self.y} == {"picture", "sound"})
 
     def _side(self, source: Source, kind: str, chain: Chain, rate: float) -> Side:
         def sketched() -> Side:
@@ -98,12 +98,19 @@ def load_pairings(given: Sequence[Any] = ()) -> list[Recipe]:
     return [recipe for *_, recipe in sorted(ranked)]
 
 
-def choices(pairings: Sequence[Recipe], x: Source, y: Source) -> list[tuple[Recipe, bool]]:
-    """The pairings that suit two recordings, each with whether they take its sides turned round."""
+def choices(
+    pairings: Sequence[Recipe], x: Source, y: Source, alike: bool = False
+) -> list[tuple[Recipe, bool]]:
+    """The pairings that suit two recordings, each with whether they take its sides turned round.
+
+    With `alike`, only those that compare one kind with itself.
+    """
     found = []
     for recipe in pairings:
         head = recipe.head
         assert isinstance(head, Pairing)
+        if alike and head.x != head.y:
+            continue
         for turned in (False, True) if head.x != head.y else (False,):
             first, second = (head.y, head.x) if turned else (head.x, head.y)
             found += [(recipe, turned)] if first in x.kinds and second in y.kinds else []

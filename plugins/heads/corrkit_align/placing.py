@@ -111,6 +111,8 @@ class Placement:
             return f"It may begin at {start}, but {match.doubt}."
         words = f"It begins at {start}, by {match.pairing}"
         words += f", through {values['through']}." if values["through"] else "."
+        if match.by_lips:
+            words += " A match of picture with sound may be a few frames off."
         if drift := values["drift_ppm"]:
             words += f" Its clock runs {abs(drift):.1f} ppm {'fast' if drift > 0 else 'slow'}."
         if breaks := len(values["segments"]) - 1:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from corrkit import InputError, Recipe
+from corrkit import Array, InputError, Recipe
 from corrkit_align.clocks import TimeMap
 from corrkit_align.matching import Match
 from corrkit_align.pairings import Pairing, choices
@@ -60,12 +60,15 @@ class Timeline:
             self.direct(other)
         return self.places.get(other) or Place(self.direct(other))
 
-    def _link(self, x: Source, y: Source, level: float, most: int | None = None) -> Match:
-        return self._memo.get((x, y, level, most), lambda: self._best(x, y, level, most))
+    def _link(
+        self, x: Source, y: Source, level: float, most: int | None = None, alike: bool = False
+    ) -> Match:
+        key = x, y, level, most, alike
+        return self._memo.get(key, lambda: self._best(*key))
 
-    def _best(self, x: Source, y: Source, level: float, most: int | None) -> Match:
+    def _best(self, x: Source, y: Source, level: float, most: int | None, alike: bool) -> Match:
         """The first pairing that finds a match, with its p-value corrected for all that apply."""
-        if not (usable := choices(self._pairings, x, y)[:most]):
+        if not (usable := choices(self._pairings, x, y, alike)[:most]):
             kinds = (" and ".join(source.kinds) for source in (y, x))
             raise InputError("no pairing compares its {} with {}".format(*kinds))
         tried, errors = [], []
@@ -90,6 +93,7 @@ class Timeline:
             with contextlib.suppress(InputError):
                 places[other] = Place(self.direct(other))
         reached = [other for other, place in places.items() if place.match.reliable]
+        places |= self._without_lips({other: places[other] for other in reached})
         # What fits the reference twice would also fit a recording of either place.
         twice = [other for other, place in places.items() if place.match.rival]
         tries = max(1, len(self.others) - 1)
@@ -106,6 +110,40 @@ class Timeline:
                         reached.append(other)
         return places
 
+    def _without_lips(self, places: dict[Source, Place]) -> dict[Source, Place]:
+        """Move what lips placed to where its picture meets another's, or its sound another's.
+
+        Lips may be some frames off, which would show at every cut between two cameras.
+        """
+        if not any(place.match.by_lips for place in places.values()):
+            return {}
+        exact = {self.reference: TimeMap.identity(*self.reference.span)}
+        exact |= {other: p.match.times for other, p in places.items() if not p.match.by_lips}
+        moved = {}
+        for other in (other for other in places if other not in exact):
+            match = places[other].match
+            shared = {
+                known: _overlap(times(np.array(known.span)), match.times(np.array(other.span)))
+                for known, times in exact.items()
+                if choices(self._pairings, known, other, alike=True)
+            }
+            for known in sorted(shared, key=lambda known: -shared[known])[:_LOOPS]:
+                with contextlib.suppress(InputError):
+                    if shared[known] < _SHARED:
+                        break
+                    link = self._link(known, other, self._level, alike=True)
+                    around = link.times.then(exact[known])
+                    apart, allowed = _disagreement(around, match.times)
+                    if link.reliable and apart <= allowed:
+                        # The lips keep their segments and drift, which may reach beyond the link.
+                        bias = float(np.median(_apart(around, match.times)))
+                        times = match.times.moved(bias, around.error)
+                        match = replace(match, times=times, pairing=link.pairing, by_lips=False)
+                        moved[other] = Place(match, None if known is self.reference else known)
+                        exact[other] = times
+                        break
+        return moved
+
     def _checked(self, places: dict[Source, Place]) -> dict[Source, Place]:
         """Compare recordings that overlap on the timeline, and doubt both if they disagree."""
         placed = [
@@ -115,7 +153,7 @@ class Timeline:
         pairs: dict[tuple[Source, Source], None] = {}
         for one in placed:
             shared = {
-                two: min(spans[one][1], spans[two][1]) - max(spans[one][0], spans[two][0])
+                two: _overlap(spans[one], spans[two])
                 for two in placed
                 if two not in (one, places[one].through) and places[two].through is not one
             }
@@ -133,10 +171,18 @@ class Timeline:
         return _without_doubtful_links(checked)
 
 
-def _disagreement(around: TimeMap, direct: TimeMap) -> tuple[float, float]:
+def _overlap(one: Array, two: Array) -> float:
+    return float(min(one[1], two[1]) - max(one[0], two[0]))
+
+
+def _apart(around: TimeMap, direct: TimeMap) -> Array:
     longest = max(around.segments, key=lambda segment: segment.end - segment.start)
     times = np.linspace(longest.start, longest.end, 9)
-    apart = float(np.median(abs(around(times) - direct(times))))
+    return around(times) - direct(times)
+
+
+def _disagreement(around: TimeMap, direct: TimeMap) -> tuple[float, float]:
+    apart = float(np.median(abs(_apart(around, direct))))
     return apart, _SLACK + 2 * (around.error + direct.error)
 
 

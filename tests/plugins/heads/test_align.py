@@ -322,3 +322,32 @@ def test_time_maps_compose_and_invert(first, second, pause, one, two, time):
     outer = TimeMap((Segment(-200, 3.21, second), Segment(3.21, 200, second + pause)), two)
     assert inner.then(outer)(time) == pytest.approx(outer(inner(time)))
     assert outer.inverse()(outer(time)) == pytest.approx(time)
+
+
+def test_a_silent_camera_cuts_with_the_others_though_its_lips_are_off(talk, tmp_path):
+    video, voice = corrkit.modality("video"), talk[1]
+    late = voice.copy(data=np.roll(voice.to_numpy(), round(0.16 / float(voice.time[1]))))
+    frames = video.open(str(talk[0])).read(0, 18)
+    video.save(
+        tmp_path / "a.mp4", [frames], corrkit.ArraySignal(late.expand_dims(channel=1, axis=1))
+    )
+    frames = frames.sel(time=slice(2.99, None))[:, :, ::-1]
+    video.save(tmp_path / "b.mp4", [frames.assign_coords(time=frames.time - frames.time[0])])
+    (alone,) = place(late, tmp_path / "b.mp4")
+    assert alone.start_s == pytest.approx(3.16, abs=0.06)
+    assert "may be a few frames off" in alone.sentence
+    _, silent = place(late, tmp_path / "a.mp4", tmp_path / "b.mp4")
+    assert (silent.reliable, silent.through) == (True, "a.mp4")
+    assert silent.start_s == pytest.approx(3, abs=0.02)
+
+
+def test_a_note_in_a_folder_is_passed_over_but_not_a_faulty_log(cli, tmp_path):
+    (day := tmp_path / "day").mkdir()
+    table(motion := wiggle(0, 2000, 1)).to_csv(day / "a.csv")
+    table(motion[500:1500]).to_csv(day / "b.txt")
+    table(motion).to_csv(day / "no times.txt", index=False)
+    (day / "Notes.TXT").write_text("Take 1 was good.\nWe stopped at 12:30 for lunch.\n")
+    outcome = cli("align", day / "a.csv", day, "--out", tmp_path / "out", "--json")
+    failed = {Path(line["input"]).name: "error" in line for line in outcome.lines}
+    assert failed == {"b.txt": False, "no times.txt": True}
+    assert "Notes.TXT is passed over" in outcome.err
