@@ -20,7 +20,6 @@ from corrkit_localize.tracks import Source
 
 _SHORTEST = 1.0  # seconds
 _SHOWN_SIZE = 640
-_DIMMED = 3.0  # an overlay that may be chance is this much fainter
 _LANES = 8
 
 
@@ -88,7 +87,9 @@ class Localize(Head):
         if self.overlay:
             top = float(corrkit.sample_of(maps).max(("y", "x")).quantile(0.75)) if self.raw else 1.0
             frames = job.open(job.recipe.x, color=True, size=_SHOWN_SIZE).pieces(-np.inf, np.inf)
-            painted = corrkit.paint_frames(frames, maps, top if found or self.raw else _DIMMED)
+            painted = corrkit.paint_frames(
+                frames, maps, top if found or self.raw else outputs.DIMMED
+            )
             voice = best.job.open(best.job.recipe.y)
             corrkit.modality("video").save(job.folder / "overlay.mp4", painted, voice)
         values: dict[str, Any] = {
@@ -100,10 +101,11 @@ class Localize(Head):
             **best.label,
             "sources": [source.describe() for source in sources],
         }
+        sentence = _sentence(evidence, values, sources) + _which_sound(sources, len(sounds))
         if self.clips:
             jobs = {tuple(sound.label.values()): sound.job for sound in sounds}
             values["clips"] = outputs.write_clips(job, sources, jobs)
-        sentence = _sentence(evidence, values, sources) + _which_sound(sources, len(sounds))
+            sentence += outputs.clips_remark(sources, values["clips"])
         turns = [
             Interval(start, end, f"strength {strength:g}", lane=f"source {number}")
             for number, source in enumerate(sources[:_LANES], start=1)

@@ -13,6 +13,8 @@ from scipy.io import wavfile
 
 import corrkit
 from corrkit_demo.scene import RATE, Scene
+from corrkit_localize.outputs import turns_to_cut
+from corrkit_localize.tracks import Source, Track
 from tests.plugins.heads.test_localize import inside
 
 SMALL = {"width": 256, "height": 144}
@@ -166,3 +168,17 @@ def test_the_track_that_matches_is_found_and_named(cli, video, scene, tmp_path):
     assert (line["found"], line["track"]) == (True, 1)
     assert inside(line["peak"], scene.source_box)
     assert not answer(cli, tmp_path / "tracks.mkv", "--track", "0", "--out", tmp_path)["found"]
+
+
+def test_a_turn_that_a_stronger_clip_shows_is_not_cut_again():
+    def source(x, y, start, end, channel=None):
+        times = np.arange(250) / 25
+        active = (start <= times) & (times < end)
+        place = times, np.tile([x, y], (250, 1)), np.array([-0.1, -0.1, 0.1, 0.1])
+        track = Track(*place, active, active, active, 1.0 * active, 9.0, 1.0)
+        return Source(0, {"track": 0, "channel": channel}, 0.04, [track])
+
+    mouth, brow, neighbour = source(0.3, 0.6, 0, 6), source(0.25, 0.4, 2, 5), source(0.8, 0.6, 2, 5)
+    later, own_microphone = source(0.25, 0.4, 5, 9), source(0.25, 0.4, 2, 5, channel=1)
+    turns = turns_to_cut([mouth, brow, neighbour, later, own_microphone], np.array([640, 360]))
+    assert [number for number, *_ in turns] == [1, 3, 4, 5]
