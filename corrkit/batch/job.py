@@ -75,7 +75,7 @@ class Job:
         recording = Recording.of(source)
         self.recipe, self.source = recording.bind(recipe), recording.file or recording.id
         self.folder, self.cache = folder, cache or Cache.at()
-        self._signals = Signals(self.source)
+        self._signals = Signals(self.source, recording.is_named_after_file)
         self.stamps = self._signals.stamps
         self._span = -math.inf, math.inf
         self._residuals: dict[str, Signal] = {}

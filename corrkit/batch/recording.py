@@ -135,6 +135,11 @@ class Recording:
         main = self.sources.get(_INPUT, self.sources.get("x"))
         return main if isinstance(main, str) else None
 
+    @property
+    def is_named_after_file(self) -> bool:
+        """Whether its id is the path or URL of its main source, unlike that of a study's row."""
+        return absolute(self.id) == self.file
+
     def bind(self, recipe: Recipe) -> Recipe:
         """The recipe with its chains reading these sources. An unknown name adds a stream."""
         own = {role: source for role, source in self.sources.items() if role != _INPUT}

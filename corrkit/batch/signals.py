@@ -38,11 +38,14 @@ def stamp_files(stamps: Stamps, *components: Any, folders: bool = True) -> list[
 
 
 class Signals:
-    """The signals of the input `source`, and of the files beside it. Each is opened once."""
+    """The signals of the input `source`, and of the files beside it. Each is opened once.
 
-    def __init__(self, source: str) -> None:
+    Errors name their file, but for the input if it is `labelled`: the caller names that.
+    """
+
+    def __init__(self, source: str, labelled: bool = True) -> None:
         self.stamps: Stamps = {}
-        self._source = source
+        self._source, self._labelled = source, labelled
         self._opened: dict[str, tuple[Signal, set[Use]]] = {}
 
     def depends_on(self, source: str) -> str:
@@ -76,5 +79,6 @@ class Signals:
         return signal, digest(key, files, code_of(opener, used=used))
 
     def _named(self, error: InputError, source: str) -> InputError:
-        """The caller names the input, so only another file needs naming here."""
-        return error if source == self._source else InputError(f"{sources.shown(source)}: {error}")
+        if self._labelled and source == self._source:
+            return error
+        return InputError(f"{sources.shown(source)}: {error}")

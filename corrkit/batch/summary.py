@@ -17,6 +17,7 @@ from corrkit.io.sources import is_web, locate
 from corrkit.io.tables import write_csv
 
 Row = dict[str, Any]
+_Listed = tuple[Row, report.Entry]
 
 _FIRST_COLUMNS = ("input", "recipe", "output")
 _LAST_COLUMNS = ("answer", "error")
@@ -55,8 +56,14 @@ def write(out: str, failures: dict[str, Summary]) -> None:
 
         found = ((name, failures.get(name) or Folder(out, name).summary()) for name in names)
         # Each summary is cut down as it is read: its charts are most of its size.
-        pairs = [_row_and_entry(name, _current(summary)) for name, summary in found if summary]
-        pairs.sort(key=lambda pair: pair[0]["input"])
+        alike: dict[Any, list[_Listed]] = {}
+        for name, summary in found:
+            if summary:
+                stamps = frozenset(summary["corrkit"].get("stamps", {}).items())
+                own = alike.setdefault((summary["input"], summary["recipe"], stamps), [])
+                own.append(_row_and_entry(name, _current(summary)))
+        pairs = [pair for own in alike.values() for pair in _without_repeats(own)]
+        pairs.sort(key=lambda pair: (pair[0]["input"], pair[0]["output"]))
         rows = with_q_values([row for row, _ in pairs])
         fixed = {*_FIRST_COLUMNS, *_LAST_COLUMNS}
         values = list(dict.fromkeys(key for row in rows for key in row if key not in fixed))
@@ -65,6 +72,23 @@ def write(out: str, failures: dict[str, Summary]) -> None:
         for row, (_, entry) in zip(rows, pairs, strict=True):
             entry["values"] |= {"q_value": row["q_value"]} if "q_value" in row else {}
         write_bytes(f"{out}/report.html", report.page([entry for _, entry in pairs]))
+
+
+def _without_repeats(listed: list[_Listed]) -> list[_Listed]:
+    """Of the results for one recording, those that no other repeats and adds to.
+
+    A check that is run again with ``--fix`` would otherwise count every recording twice.
+    """
+    if "://" not in listed[0][0]["input"]:  # URLs that read alike may differ in their queries
+        listed = [*{row.get("error") or row["output"]: (row, e) for row, e in listed}.values()]
+    facts = [
+        {(key, repr(value)) for key, value in row.items() if key not in ("output", "answer")}
+        | set(entry.get("files", ()))
+        for row, entry in listed
+    ]
+    return [
+        pair for pair, own in zip(listed, facts, strict=True) if not any(own < f for f in facts)
+    ]
 
 
 def with_q_values(rows: list[Row]) -> list[Row]:
@@ -92,7 +116,7 @@ def with_q_values(rows: list[Row]) -> list[Row]:
     return result
 
 
-def _row_and_entry(name: str, summary: Summary) -> tuple[Row, report.Entry]:
+def _row_and_entry(name: str, summary: Summary) -> _Listed:
     """A summary for the table, where a point becomes x and y, and for the report."""
     row: Row = {"output": name}
     cells: Row = {}
@@ -102,6 +126,8 @@ def _row_and_entry(name: str, summary: Summary) -> tuple[Row, report.Entry]:
         cells[key] = redacted(_cell(value))  # release 0.1.0 left URLs whole in its errors
         if key not in summary["corrkit"].get("points", Head.points):
             row[key] = cells[key]
+            if isinstance(value, list) and isinstance(row[key], str):
+                cells[key] = redacted(value)  # the page lists them with no brackets or quotes
         elif value is None or (isinstance(value, list) and len(value) == 2):
             row[f"{key}_x"], row[f"{key}_y"] = cells[key] = value or (None, None)
         else:

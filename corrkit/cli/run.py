@@ -52,7 +52,8 @@ def analyse(
         report = f"{options.out.rstrip('/')}/report.html"
         tally = ", ".join(f"{verdicts[v]} {v}" for v in ("fail", "unknown", "pass") if verdicts[v])
         judged = f" Verdicts: {tally}." if tally else ""
-        say(f"{count - failed} analysed{earlier}, {failed} failed.{judged} See {report}")
+        errors = f", {failed} could not be" if failed else ""
+        say(f"{count - failed} analysed{earlier}{errors}.{judged} See {report}")
     if failed or unfinished:
         raise typer.Exit(1)
     if options.check and verdicts["fail"]:
@@ -132,7 +133,7 @@ def _tell(result: Line, alone: bool) -> None:
         return
     label = f" ({result['recipe']})" if "recipe" in result else ""
     say(f"{result['input']}{label}{place}: {result['answer']}")
-    if alone:
+    if alone or "among its results" in result["answer"]:  # it speaks of a file to go and get
         say(f"The results are in {result['output']}")
 
 

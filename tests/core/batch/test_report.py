@@ -242,3 +242,28 @@ def test_a_long_chart_is_thinned_and_keeps_its_extremes():
     points = np.reshape(drawing["line"], (-1, 2)).tolist()
     assert len(points) <= 202
     assert [point for point in points if point[1] != 60] == [[75, 0], [225, 90]]
+
+
+class Mending(Lateness):
+    name = "mending"
+    mend: bool = False
+    scale: int = 1
+
+    def answer(self, job):
+        answer = super().answer(job)
+        if self.mend:
+            (job.folder / "copy.txt").touch()
+        values = answer.values | {"late": answer.values["late"] * self.scale}
+        sentence = answer.sentence + " The copy is among its results." * self.mend
+        return dataclasses.replace(answer, sentence=sentence, values=values)
+
+
+def test_a_run_that_only_adds_files_counts_each_recording_once(takes, tmp_path):
+    def listed(**settings):
+        recipe = {"measure": "trace", "head": Mending(**settings)}
+        corrkit.run(recipe, [takes[1], takes[4]], tmp_path, workers=1)
+        return sorted((row["late"], "copy" in row["answer"]) for row in rows_of(tmp_path))
+
+    assert listed() == [("", False), ("200", False)]
+    assert listed(mend=True) == listed() == [("", False), ("200", True)]
+    assert listed(scale=2) == [("", False), ("200", True), ("400", False)]
