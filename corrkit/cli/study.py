@@ -8,8 +8,8 @@ from corrkit.cli.options import RunOptions, with_run_options
 from corrkit.cli.reading import PairReadingOptions, with_reading_options
 
 _MANIFEST = (
-    "A CSV file with the columns id and x, and perhaps y, given and condition. Or a pattern for "
-    "the paths of X, such as sub-{id}/eeg.edf, which may also hold {condition}."
+    "A CSV file or workbook with the columns id and x, and perhaps y, given and condition. Or a "
+    "pattern for the paths of X, such as sub-{id}/eeg.edf, which may also hold {condition}."
 )
 
 

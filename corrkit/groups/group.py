@@ -213,5 +213,22 @@ def _details(values: dict[str, Any]) -> str:
     lag, ends = values["lag_ms"] / 1000, values["lag_interval_ms"] or ()
     timing = f"Y {format_duration(abs(lag))} {'late' if lag > 0 else 'early'}" if lag else "no lag"
     interval = " to ".join(format_duration(end / 1000) for end in ends)
-    timing += f" (lag {interval})" if len(set(ends)) > 1 else ""
-    return f", with {timing}. The effect is {_number(values, 'effect')}."
+    doubt = ""
+    if values.get("lag_ambiguous"):
+        doubt = " Other lags may fit as well: the rows' own are ambiguous, as with a steady rhythm."
+    elif len(set(ends)) > 1:
+        timing += f" (lag {interval})"
+    pair = _pair(values["best_cell"] or {})
+    return f", with {timing}.{pair}{doubt} The effect is {_number(values, 'effect')}."
+
+
+def _pair(cell: dict[str, Any]) -> str:
+    """What the lag is of. An envelope's may differ from that of the readings."""
+    if not {"channel_x", "channel_y"} <= set(cell):
+        return ""
+    x, y = (
+        "the envelope of " * (cell.get(f"aspect_{side}") == "envelope")
+        + str(cell[f"channel_{side}"])
+        for side in "xy"
+    )
+    return f" The best pair is {x} with {y}."

@@ -19,6 +19,7 @@ from corrkit.io.reading import read_csv
 
 _ROLES = "x", "y", "given"
 _LABELS = "id", "condition"
+_WORKBOOKS = ".xlsx", ".xlsm", ".xls", ".ods"
 _FIELD = re.compile(r"\{(id|condition)\}")
 
 
@@ -56,12 +57,35 @@ def rows_of(manifest: Any, y: str | None = None, given: str | None = None) -> li
         return _checked((f"row {number}", row) for number, row in enumerate(records, 1))
     if not sources.is_url(name) and not os.path.isfile(sources.absolute(name)):
         raise InputError(f"{name}: no such file; give a manifest, or a path with {{id}} in it")
-    table = read_csv(name, (), ("id", "x"))
+    is_workbook = sources.suffix_of(name) in _WORKBOOKS
+    table = _read_workbook(name) if is_workbook else read_csv(name, (), ("id", "x"))
     lines = zip(table.index, table.to_dict("records"), strict=True)
     try:
         return _checked(((f"line {number}", row) for number, row in lines), beside=name)
     except InputError as error:
         raise InputError(f"{sources.shown(name)}: {error}") from None
+
+
+def _read_workbook(name: str) -> pd.DataFrame:
+    """The first worksheet with the headings id and x, as text that is indexed by row number."""
+    try:
+        with sources.open_source(name) as file:
+            sheets = pd.read_excel(
+                file, None, header=None, dtype=str, na_filter=False, engine="calamine"
+            )
+    except Exception as error:  # each format has errors of its own
+        raise InputError(
+            f"{sources.shown(name)}: it does not open as a workbook: {error}"
+        ) from None
+    for sheet in sheets.values():
+        rows = {n: [c.strip() for c in row] for n, row in enumerate(sheet.to_numpy().tolist(), 1)}
+        for first, row in rows.items():
+            names = [cell.lower() for cell in row]
+            if names.count("id") == names.count("x") == 1:
+                below = {n: cells for n, cells in rows.items() if n > first and any(cells)}
+                table = pd.DataFrame([*below.values()], [*below], names, dtype=object)
+                return table.loc[:, ~table.columns.duplicated()]
+    raise InputError(f"{sources.shown(name)}: it needs the columns id, x, each once")
 
 
 def _is_blank(cell: Any) -> bool:
@@ -77,7 +101,9 @@ def _found_from(cell: Any, manifest: str | None) -> Any:
     if sources.is_url(manifest):
         return posixpath.join(posixpath.dirname(sources.bare(manifest)), path)
     folder = os.path.dirname(sources.absolute(manifest))
-    return os.path.join(folder, os.path.expanduser(path))
+    whole = os.path.join(folder, os.path.expanduser(path))
+    # A manifest that was written on Windows has backslashes.
+    return whole if os.path.exists(whole) else whole.replace(path, path.replace("\\", os.sep))
 
 
 def _checked(

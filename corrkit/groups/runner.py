@@ -24,6 +24,7 @@ from corrkit.execution.workers import Workers
 from corrkit.groups.estimates import by_id, contrast, with_interval
 from corrkit.groups.group import Group, Null
 from corrkit.groups.manifest import Row, rows_of
+from corrkit.interfaces.component import Array
 from corrkit.interfaces.head import Answer, Column
 from corrkit.io import sources
 from corrkit.io.secrets import each_text, redacted, unsigned
@@ -96,6 +97,7 @@ class GroupTask(Task):
         else:
             group = Group.of(rows, [member.task for member in members], self.null)
             values, data, picture = group.values(), group.dataset(), "study.png"
+            values |= {"lag_ambiguous": _is_ambiguous(members, group.effects, values["effect"])}
             sentence, effects = group.sentence(values), dict(zip(rows, group.effects, strict=True))
             job.changed(**_settings_of(group.excess.trial.recipe)).save(data)
             draw(job.folder / picture, data, values, self.recipe.search.level)
@@ -104,6 +106,13 @@ class GroupTask(Task):
         table = with_q_values([_table_row(m, effects.get(m.row)) for m in self.members])
         write_csv(job.folder / "rows.csv", table, [*pd.DataFrame(table)], encoding="utf-8-sig")
         return Answer(sentence, values, picture, severity=_FIRST)
+
+
+def _is_ambiguous(members: Sequence[Member], effects: Array, mean: float) -> bool:
+    """Whether most of the rows that carry the effect find their own lag ambiguous."""
+    carrying = np.sign(mean) * effects >= min(abs(mean), (np.sign(mean) * effects).max())
+    doubts = np.array([bool(member.summary.get("lag_ambiguous")) for member in members])
+    return bool(2 * doubts[carrying].sum() > carrying.sum())
 
 
 def _settings_of(trial: Recipe) -> dict[str, Any]:
@@ -214,7 +223,7 @@ def study(
     Parameters
     ----------
     manifest : str, path, DataFrame or list of dict
-        A CSV file, or its rows, with ``id``, ``x`` and perhaps ``y``, ``given`` and
+        A CSV file or workbook, or its rows, with ``id``, ``x`` and perhaps ``y``, ``given`` and
         ``condition``. Rows in memory may hold arrays in place of paths. Or a pattern for the
         paths of X, such as ``"sub-{id}/eeg.edf"``.
     out : str or path, optional

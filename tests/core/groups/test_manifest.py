@@ -53,3 +53,17 @@ def test_patterns_find_every_id_that_has_either_file(tmp_path):
 def test_a_dataframe_is_a_manifest(tmp_path):
     table = pd.DataFrame({"id": [1, 2], "x": [tmp_path / "a", tmp_path / "b"], "given": None})
     assert [(row.id, [*row.sources]) for row in rows_of(table)] == [("1", ["x"]), ("2", ["x"])]
+
+
+def test_a_workbook_with_a_title_and_backslashes_is_a_manifest(tmp_path):
+    cells = [["My study"], [], ["ID", "X", "Condition", None], [7, r"sub\a.csv ", "NA"], []]
+    cells = [(row + [None] * 4)[:4] for row in (*cells, ["008", "b.csv", "rest", "a remark"])]
+    with pd.ExcelWriter(file := tmp_path / "study.xlsx") as book:
+        pd.DataFrame([["Read me"]]).to_excel(book, sheet_name="notes")
+        pd.DataFrame(cells).to_excel(book, sheet_name="rows", header=False, index=False)
+    first, second = rows_of(file.rename(file.with_suffix(".XLSX")))
+    assert (first.labels, second.id) == ({"id": "7", "condition": "NA"}, "008")
+    assert first.sources == {"x": str(tmp_path / "sub/a.csv")}
+    file.write_text("id,x")
+    with pytest.raises(corrkit.InputError, match=r"study\.xlsx: it does not open as a workbook"):
+        rows_of(file)

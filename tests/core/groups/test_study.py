@@ -162,3 +162,28 @@ def test_a_head_that_tests_nothing_gives_the_means_of_its_numbers(plain):
     assert result.means["level"]["mean"] == 3
     with pytest.raises(corrkit.UsageError, match="given has no effect"):
         corrkit.study([row | {"given": row["x"]} for row in rows], recipe=recipe)
+
+
+def test_a_row_whose_x_is_missing_names_the_file(tmp_path):
+    rows = [{"id": name, "x": tmp_path / f"{name}.csv"} for name in "ab"]
+    with pytest.raises(corrkit.InputError, match=r"^a: .*a\.csv: no such file"):
+        corrkit.study(rows, workers=1)
+
+
+@pytest.mark.parametrize("ambiguous", [False, True])
+def test_the_group_is_no_surer_of_its_lag_than_its_rows(rng, ambiguous):
+    class Doubting(corrkit.Head):
+        name = "doubting"
+
+        def answer(self, job):
+            return corrkit.Answer("Done.", {"lag_ambiguous": ambiguous})
+
+    rows = [
+        {"id": number, "x": table(force=x), "y": table(hand=np.roll(x, 3) + noise)}
+        for number, (x, noise) in enumerate(rng.normal(size=(5, 2, 400)))
+    ]
+    recipe = {"head": Doubting(), "window": 50}
+    group = corrkit.study(rows, recipe=recipe, settings=QUICK, workers=1)
+    assert group.lag_ambiguous is ambiguous
+    assert ("Other lags may fit" in group.answer) is ambiguous
+    assert ("(lag " in group.answer) is not ambiguous
