@@ -13,6 +13,7 @@ import corrkit
 from corrkit import Array, Evidence, Job, Length
 from corrkit_localize.candidates import MOST, find_candidates
 from corrkit_localize.cues import Cues, nearest_rows
+from corrkit_localize.offsets import in_step_by_shot
 from corrkit_localize.passages import Passage, passages_of
 from corrkit_localize.regions import Regions
 from corrkit_localize.sounds import Sound
@@ -49,7 +50,8 @@ class Analysis:
     ) -> Analysis:
         """`spans` smooth the evidence that the map shows: over a moment, and over some turns."""
         job, recipe = sound.job, sound.job.recipe
-        scoring = job.x, job.y, recipe.measure, recipe.window, evidence.lag_frames
+        heard = in_step_by_shot(job.x, job.y, evidence)
+        scoring = job.x, heard, recipe.measure, recipe.window, evidence.lag_frames
         scores = job.keep("the frames' scores", corrkit.frame_scores(*scoring))
         analysis, passages = cls(scores), passages_of(scores)
         spots = np.zeros((len(scores), MOST, 3), np.float32)

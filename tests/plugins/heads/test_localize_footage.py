@@ -125,6 +125,18 @@ def test_each_shot_has_its_own_source_and_panel(cli, tmp_path):
     assert Image.open(Path(line["output"], "heatmap.png")).size == (2 * 256, 144)
 
 
+def test_a_shot_with_an_offset_of_its_own_is_as_strong_a_source(cli, tmp_path):
+    scene = Scene(**SMALL)
+
+    def cut(piece):
+        late = np.stack([scene.picture(time - 0.16) for time in piece["time"].to_numpy()])
+        return piece if piece["time"][0] < 5 else piece.copy(data=255 - late[:, ::-1, ::-1])
+
+    line = answer(cli, save(tmp_path / "cut.mp4", scene, cut), "--out", tmp_path)
+    strengths = {source["shot"]: max(source["strengths"]) for source in line["sources"][::-1]}
+    assert min(strengths[0], strengths[1]) > max(strengths.values()) / 2
+
+
 def test_a_level_meter_and_a_letterbox_do_not_hide_the_face(cli, tmp_path):
     scene = Scene(**SMALL)
     level = np.abs(scene.sound().to_numpy()).reshape(250, -1).max(axis=1)
