@@ -18,6 +18,7 @@ _OTHER = 0.2  # seconds from a known offset, before another counts as new
 _WINDOWS_SAY = 0.1, 4.0  # log odds a moment for the windows' stretches: where traced, and where not
 _WINDOWS_COUNT, _WINDOW_ODDS = 0.6, (-1.5, 8)  # the weight of a window's own log odds; their limits
 _AS_ACTIVE, _STILL = 0.65, 0.3  # of the source's power where it matches
+_OTHER_SHOT = 0.4  # log odds a moment against a line in a shot whose windows never showed it
 _MUTE = 0.5  # log odds a moment against a source that is still amid sound
 _FAINT = 0.5  # of a match's usual z
 _CLEAR, _HALFWAY = 9.0, 2.7  # a clear window's surprise; and that between a faint one's and chance
@@ -111,6 +112,9 @@ class _Tracer:
         trust = np.where(traced, *_WINDOWS_SAY)[:, None]
         said = self._said[:, None] == np.arange(len(self._lines))
         known = self._at(by_lag, self._lags) + np.where(said, trust, -trust)
+        shots = table.segment_of[moments.window_of]
+        for number in range(len(self._lines)):
+            known[~np.isin(shots, shots[said[:, number]]), number] -= _OTHER_SHOT
         by_lag -= trust
         for lags in self._lags.T:
             by_lag[np.abs(table.lags - lags[:, None]) < _OTHER] = -_NEW
