@@ -25,6 +25,7 @@ SECONDS, FPS, RATE, WIDTH, HEIGHT = 60, 25, 16_000, 640, 360
 FACES = 150, 70, 45  # pixels from brow to chin
 TURN = 7.5  # seconds
 TIMES = np.arange(SECONDS * RATE) / RATE
+LATE_ITSELF = "talk-08"  # it reads 330 ms late as published, so it fails where others pass
 NEAR = 2.0  # seconds by which a fault's ends may be missed
 
 
@@ -247,7 +248,8 @@ def bars(talkers, folder, _):
 
 def programmes(talkers, folder, rng, count=50):
     """Five clips in a random order and at random sizes, with one offset beyond their own."""
-    cast = [replace(talker, face=face) for talker in talkers[2:] for face in (150, 100)]
+    short = [talker for talker in talkers[2:] if talker.path.stem != LATE_ITSELF]
+    cast = [replace(talker, face=face) for talker in short for face in (150, 100)]
     clips = [filmed(folder / f"{t} once.mp4", [t], [TIMES[: len(t.lap)]]) for t in cast]
     shares, split = [], 0
     for _ in range(count):
@@ -270,6 +272,7 @@ def main():
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = (options.keep or Path(scratch)).resolve()
+        folder.mkdir(exist_ok=True)
         for name in options.tasks:
             tasks[name](talkers_of(options.data, options.half), folder, np.random.default_rng(0))
 
