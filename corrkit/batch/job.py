@@ -381,6 +381,10 @@ class Job:
         """
         write_result(self.folder / "result.zarr", result, self.recipe)
 
+    def run_again(self) -> None:
+        """Have the next run repeat this job, as when one of its files could not be written."""
+        self.stamps[str(self.folder)] = "unfinished"  # no file's stamp, so never current
+
     def tidy(self) -> None:
         """Drop what was cached for this recipe alone. Its result makes that needless."""
         for key in self._scratch:

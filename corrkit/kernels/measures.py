@@ -25,7 +25,7 @@ from corrkit.kernels.sliding import LANES, RunningSums, SlidingSums, Sums, lanes
 
 _FOLDS = 16  # the fewest lanes that fill a vector
 _LONGEST_REBUILT = 2000  # frames, since each cell holds two whole matrices
-_FEW_CELLS = 8  # with more, embedding the moving side is a small part of a scan
+_FEW_CELLS = 64  # with more, embedding the moving side is a small part of a scan
 _FEW_STEPS = 4  # too few to pay for setting up a running state
 _HELD_VALUES = 1 << 24  # embeddings that a scan keeps at once, or entries of a tracker's kernels
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from corrkit.interfaces.component import Array
 from corrkit.stats.flags import by_most, flags_of, holding, overlap, robust_spread, runs_of
-from corrkit.stats.schedules import coded, copied, jumping
+from corrkit.stats.schedules import coded, copied, jumping, stepping
 from corrkit.stats.series import Series
 from corrkit.streams.alignment import Pair
 
@@ -115,6 +115,8 @@ def _found(x: list[Array], y: list[Array], count: int) -> Artefacts:
         jumps, nothing_else = jumping(x, y, few)
         if nothing_else and jumps.sum() >= _FEWEST_FRAMES / 2:
             return _among_updates(x, y, jumps)
+        if (updates := stepping(x, y, few)).any():
+            return _among_updates(x, y, updates)
         events = jumps | _disturbed(x, y, few)
         x, y = ([np.where(events, np.nan, v) for v in side] for side in (x, y))
         regained = _regained(x, y, few)

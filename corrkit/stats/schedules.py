@@ -22,6 +22,8 @@ _JUMP, _EITHER, _ALONE = 3.0, 4.0, 15.0  # deviations of the idle frames' surpri
 _TOGETHER = 0.25  # the share of jumps that must show on both sides
 _BESIDE, _SHARP = (-5, -3, -2, 2, 3, 5), 2.5  # lags at which jumps meet so many times less often
 _CROWDED = 16  # frames from jump to jump
+_IDLE, _SLIGHT = 0.2, 0.05  # of a large move: the most for the usual one, and the least for a step
+_SAME_STEPS = 0.5  # the share of steps that must fall on the same frame
 _SHORTEST_COPY = 16  # frames
 _NOISELESS = 1e-3  # of a column's moves
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
@@ -79,11 +81,42 @@ def jumping(x: list[Array], y: list[Array], few: int) -> tuple[Array, bool]:
     beside = np.mean([(np.minimum(a, np.roll(b, by)) > _JUMP).sum() for by in _BESIDE])
     if (count := both.sum()) < max(few / 2, _TOGETHER * either.sum(), _SHARP * beside):
         return np.zeros(len(both), bool), False
-    ours, theirs = (np.sign([column[both] for column in side]) for side in surprises)
-    if np.abs(ours @ theirs.T).max() > max(count / 2, min(0.9 * count, 3 * count**0.5)):
+    if _agree(*([column[both] for column in side] for side in surprises)):
         return np.zeros(len(both), bool), False
     alone = min(np.median(a[both]), np.median(b[both])) > _ALONE
     return either, bool(alone or either.sum() * _CROWDED > len(either))
+
+
+def _agree(ours: list[Array], theirs: list[Array]) -> bool:
+    """Whether some two columns have the same sign, or the opposite, more often than by chance."""
+    count, votes = len(ours[0]), np.abs(np.sign(ours) @ np.sign(theirs).T).max()
+    return bool(votes > max(count / 2, min(0.9 * count, 3 * count**0.5)))
+
+
+def _steepest(values: Array) -> Array:
+    """The frames of a column's steps, if it does little between them."""
+    from scipy.ndimage import maximum_filter1d
+
+    moves = np.nan_to_num(np.abs(np.diff(values, prepend=np.nan)))
+    usual, large = np.quantile(moves[:: 1 + len(moves) // SAMPLE], (0.5, 0.98))
+    if usual > _IDLE * large:
+        return np.zeros(len(values), bool)
+    return np.asarray((moves == maximum_filter1d(moves, _CROWDED - 1)) & (moves > _SLIGHT * large))
+
+
+def stepping(x: list[Array], y: list[Array], few: int) -> Array:
+    """The updates of held values that were then smoothed both ways, so that no jump is left.
+
+    Both sides are steepest on the same frames, but agree neither in direction nor in size.
+    """
+    a, b = by_most(_steepest, x), by_most(_steepest, y)
+    both = a & b
+    if both.sum() <= max(few, _SAME_STEPS * max(a.sum(), b.sum())):
+        return np.zeros(len(both), bool)
+    moves = [[np.diff(column, prepend=np.nan)[both] for column in side] for side in (x, y)]
+    moves = [[np.nan_to_num(column) for column in side] for side in moves]
+    sizes = ([np.abs(v) - np.median(np.abs(v)) for v in side] for side in moves)
+    return np.asarray(both & (not _agree(*moves) and not _agree(*sizes)))
 
 
 def copied(x: list[Array], y: list[Array]) -> Array:

@@ -131,7 +131,7 @@ def _written(job: Job, own: Placement, reference: Source) -> tuple[str, dict[str
         written = write_aligned(own, reference, job.folder)
     except (CorrkitError, OSError) as error:
         cause = (error.strerror or "").lower() if isinstance(error, OSError) else str(error)
-        job.stamps[str(job.folder / "aligned")] = "not written"  # so the next run tries again
+        job.run_again()
         return f" No aligned copy was written: {cause}.", {"write_error": cause}
     if written is None:
         return " For this kind of pair there is no copy to write; use timeline.otio.", {}

@@ -148,6 +148,6 @@ def _write_video(job: Job, sound: Signal, changed: bool) -> tuple[str, dict[str,
     try:
         copy = opener.write_copy(picture, target, [edit] if changed or heard != picture else [])
     except InputError as error:
-        job.stamps[str(target)] = "not written"  # never current, so the next run tries again
+        job.run_again()
         return f" No video was written: {error}.", {"video": None, "video_error": str(error)}
     return f" The video is {copy.path.name}.{copy.remark}", {"video": copy.path.name}

@@ -24,13 +24,14 @@ def stretch_of(match: Match, start: float = 0.0, stop: float | None = None) -> S
 
 
 def stretches_to_mend(track: Track) -> list[Stretch]:
-    """One for each stretch that does not pass, unless another source is heard in it too.
+    """One for each stretch that does not pass and is surely off, unless it holds two sources.
 
     It takes in what could not be checked up to the next stretch, if that has the same offset,
     and up to an end of the recording.
     """
     survey, matches = track.survey, track.survey.matches
     faulty = [m for m in matches if track.tolerance.of(m) != "pass" and not _shared(m, matches)]
+    faulty = [m for m in faulty if m.line.drift or abs(m.offset) > m.error]
     if faulty and track.reliable and all(survey.main.agrees(match) for match in matches):
         return [stretch_of(survey.main)]
 
@@ -85,7 +86,7 @@ def write_fixed(
         if copy:
             copy.path.unlink()
         cause = (error.strerror or "").lower() if isinstance(error, OSError) else str(error)
-        job.stamps[str(target)] = "not written"  # never current, so the next run tries again
+        job.run_again()
         return f"No corrected copy was written: {cause}.", {"fixed": None, "fix_error": cause}
     left = " It still has the faults that no shift can mend." * any(map(_unmendable, tracks))
     sentence = f"The corrected copy is {copy.path.name}, among its results.{copy.remark}{left}"

@@ -29,9 +29,8 @@ class Sync(Head):
     failures = ("fix_error",)
     points = ("place",)
     columns = (
-        Column("worst_offset_ms", "Worst (ms)", 0),
-        Column("offset_ms", "Offset (ms)", 0),
-        Column("offset_error_ms", "± (ms)", 0),
+        Column("worst_offset_ms", "Worst offset (ms)", 0),
+        Column("worst_offset_error_ms", "± (ms)", 0),
         Column("drift_ms_per_min", "Drift (ms/min)", 0),
         Column("reliable", "One offset"),
         Column("verified", "Share verified", 2),
@@ -110,9 +109,11 @@ def _values(tracks: list[Track], main: Track) -> dict[str, Any]:
     checked = [track for track in tracks if track.survey.matches]
     alike = all(track.reliable and track.survey.main.agrees(main.survey.main) for track in checked)
     values = _summary(main) | {"reliable": bool(checked) and alike}
-    ends = [m.line.at(time) for t in checked for m in t.survey.matches for time in (m.start, m.end)]
-    worst = max(ends, key=main.tolerance.beyond, default=None)
-    values["worst_offset_ms"] = None if worst is None else round(1000 * worst, 1)
+    matches = (match for track in checked for match in track.survey.matches)
+    ends = [(m.line.at(time), m.error) for m in matches for time in (m.start, m.end)]
+    worst = max(ends, key=lambda end: main.tolerance.beyond(end[0]), default=(None, None))
+    for key, seconds in zip(("worst_offset_ms", "worst_offset_error_ms"), worst, strict=True):
+        values[key] = None if seconds is None else round(1000 * seconds, 1)
     values["segments"] = [segment for track in tracks for segment in track.segments()]
     for key in ("mismatched", "unchecked"):
         values[key] = [t.keys_of(span) for t in tracks for span in getattr(t.survey, key)]

@@ -45,6 +45,8 @@ class Match:
     place: tuple[float, float] | None
     doubt: str | None = None
     """Why its offset is not to be trusted, though it beats chance."""
+    rival: float | None = None
+    """How much later another offset lies that fits about as well, if that is the doubt."""
 
     @property
     def seconds(self) -> float:
@@ -118,7 +120,7 @@ def measured(table: LagTable, runs: Array, line: Line, tries: float) -> Match:
 
     singles = along(table, table.surprise, table.single_runs(runs), line, shifts[near])
 
-    doubt, offset = None, whole.at((start + end) / 2)
+    doubt, rival, offset = None, None, whole.at((start + end) / 2)
     curve = totals if len(runs) == 1 else odds.sum(axis=0)
     # Another source's peak is no rival: the best cell there lies elsewhere.
     places = [along(table, table.places[..., k], runs, line, shifts)[best] for k in (0, 1)]
@@ -135,8 +137,8 @@ def measured(table: LagTable, runs: Array, line: Line, tries: float) -> Match:
     if np.isin(tops, (0, len(table.lags) - 1)).mean() > 0.5:
         doubt = f"it lies at or beyond the end of the search, {abs(offset):.2g} s"
     elif rivalled:
-        rival = offset + gap
-        doubt = f"{1000 * offset:.0f} ms and {1000 * rival:.0f} ms fit about equally well"
+        rival = gap
+        doubt = f"{1000 * offset:.0f} ms and {1000 * (offset + gap):.0f} ms fit about equally well"
     elif error > _VAGUE:
         doubt = f"it reads {1000 * offset:.0f} ms, but only to within {1000 * error:.0f} ms"
     return Match(
@@ -150,6 +152,7 @@ def measured(table: LagTable, runs: Array, line: Line, tries: float) -> Match:
         float(table.times[runs[best]]),
         None if math.isnan(x) else (x, y),
         doubt,
+        rival,
     )
 
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from corrkit import Interval, Job
+from corrkit import Interval, Job, Line
 from corrkit_sync.matches import Match
 from corrkit_sync.survey import SPEEDS, Span, Survey
 
@@ -64,11 +64,20 @@ class Track:
     @property
     def verdict(self) -> Verdict:
         """Any fault fails it. To pass, enough of it must pass and nothing be in doubt."""
-        if self.having("fail") or self.survey.mismatched:
+        if self.having("fail") or self.survey.mismatched or self.fails_either_way:
             return "fail"
         enough = self.survey.share(self.having("pass")) >= self.tolerance.share
         doubtful = self.having("unknown") or self.survey.unexplained
         return "pass" if enough and self.having("pass") and not doubtful else "unknown"
+
+    @property
+    def fails_either_way(self) -> bool:
+        """Whether nothing was verified only because two offsets fit, and both of them fail."""
+        guess = self.survey.guess
+        if self.survey.matches or guess.rival is None:
+            return False
+        other = replace(guess, line=Line(guess.line.offset + guess.rival, guess.line.drift))
+        return self.tolerance.of(guess) == self.tolerance.of(other) == "fail"
 
     @property
     def reliable(self) -> bool:
@@ -115,7 +124,8 @@ class Track:
         """What was found, with the faults first."""
         survey = self.survey
         if not survey.matches:
-            return f"The offset cannot be told: {self._why_not()}."
+            both = " Either is out of tolerance." * self.fails_either_way
+            return f"The offset cannot be told: {self._why_not()}.{both}"
         share = survey.share(survey.matches)
         rest = (
             f" Only {share:.0%} of it could be checked." if survey.unchecked and share < 0.9 else ""

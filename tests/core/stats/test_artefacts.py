@@ -127,6 +127,14 @@ def test_held_values_are_searched_at_the_pace_of_their_updates(rng):
     assert evidence.lag == pytest.approx(0.4, abs=0.05)
 
 
+def test_held_values_that_were_smoothed_both_ways_are_known_by_their_steps(rng):
+    x, y = pair(rng, "held and low-passed")
+    updates = corrkit.shared_artefacts(x, y).updates
+    assert len(updates) >= 20
+    assert (updates % 25 == 0).all()
+    assert corrkit.shared_artefacts(x, np.abs(x)).updates is None
+
+
 @pytest.mark.parametrize(("frames", "late"), [(1000, 0), (1000, 4), (300, 4)])
 def test_one_shared_moment_is_no_evidence_and_its_time_is_given(rng, frames, late):
     x, y = rng.normal(size=(2, frames))

@@ -14,7 +14,11 @@ from scipy.io import wavfile
 import corrkit
 from corrkit_demo.scene import RATE, Scene
 from corrkit_sync.cues import OPENING, OpeningAndJolts
+from corrkit_sync.fixing import stretches_to_mend
+from corrkit_sync.matches import Match
 from corrkit_sync.stretches import find_matches
+from corrkit_sync.survey import Survey
+from corrkit_sync.verdict import Tolerance, Track
 
 SCENE = Scene(seconds=48, width=160, height=90)
 TIMES = np.arange(48 * RATE) / RATE
@@ -168,6 +172,26 @@ def test_a_late_second_track_fails_and_only_it_is_mended(video, cli, tmp_path):
     (after,) = cli("sync", f"{before['output']}/fixed.mkv", "--out", tmp_path, "--json").lines
     assert after["verdict"] == "pass"
     assert after["tracks"][0]["offset_ms"] == pytest.approx(before["offset_ms"], abs=3)
+
+
+def track_of(matches, guess):
+    found = Survey((0, 20), matches, [], [], guess, None, 1.0, False, None)
+    return Track(None, 0, found, Tolerance(0.045, 0.125, 0.75, 0.003))
+
+
+def match_of(offset, error=0.02, **doubts):
+    return Match(0, 20, corrkit.Line(offset), error, 1e-9, 20.0, 5.0, 10.0, None, **doubts)
+
+
+@pytest.mark.parametrize(("other", "verdict"), [(0.22, "fail"), (-0.2, "fail"), (0.1, "unknown")])
+def test_of_two_offsets_that_fit_alike_both_must_fail(other, verdict):
+    assert track_of([], match_of(0.34, doubt="two fit", rival=other - 0.34)).verdict == verdict
+
+
+@pytest.mark.parametrize(("offset", "mended"), [(0.07, 0), (0.13, 1)])
+def test_a_sound_that_may_be_exactly_in_time_is_not_moved(offset, mended):
+    match = match_of(offset, error=0.1)
+    assert len(stretches_to_mend(track_of([match], match))) == mended
 
 
 def test_a_throat_is_not_taken_for_a_mouth():
