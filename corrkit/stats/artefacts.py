@@ -119,7 +119,9 @@ def _found(x: list[Array], y: list[Array], count: int) -> Artefacts:
             return _among_updates(x, y, updates)
         events = jumps | _disturbed(x, y, few)
         x, y = ([np.where(events, np.nan, v) for v in side] for side in (x, y))
-        regained = _regained(x, y, few)
+        # Bursts that a source sets off show both as events and as changes of gain.
+        taken = len(runs_of(events, _NEAR))
+        regained = _regained(x, y, few - taken if taken <= few else few)
         spoilt, steps = stuck | events | regained, nothing.copy()
         runs = runs_of(spoilt)
         runs = runs[(runs[:, 0] > 0) & (runs[:, 1] < count)]

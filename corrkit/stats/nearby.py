@@ -144,7 +144,7 @@ class Nearby:
         found = p_value is not None and p_value <= question.search.level
 
         def lag_at(place: int) -> float:
-            lag = rows[place] + centre_of_peak(by_lag, place)
+            lag = rows[place] + centre_of_peak(test.curve, lags.start + place)
             return float(np.clip(lag, -question.limit, question.limit) * step)
 
         rival = rival_of(by_lag, top, float(np.median(test.curve)))

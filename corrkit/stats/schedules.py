@@ -79,7 +79,7 @@ def jumping(x: list[Array], y: list[Array], few: int) -> tuple[Array, bool]:
     both, either = np.minimum(a, b) > _JUMP, np.hypot(a, b) > _EITHER
     # Bursts that one source sets off in both go together for longer than a frame.
     beside = np.mean([(np.minimum(a, np.roll(b, by)) > _JUMP).sum() for by in _BESIDE])
-    if (count := both.sum()) < max(few / 2, _TOGETHER * either.sum(), _SHARP * beside):
+    if both.sum() < max(few / 2, _TOGETHER * either.sum(), _SHARP * beside):
         return np.zeros(len(both), bool), False
     if _agree(*([column[both] for column in side] for side in surprises)):
         return np.zeros(len(both), bool), False
