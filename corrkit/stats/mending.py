@@ -18,6 +18,7 @@ from corrkit.timebase.clock import Clock
 
 Sides = tuple[Series, Series]
 
+_SUMMED = 1 << 21  # values at a time, of a side that is held in memory
 _SLIGHT = 0.01  # of a side's variance
 _FAR, _WANDERING = 16, 3.2  # frames, over which a wandering side bends so many times as over one
 
@@ -64,10 +65,10 @@ def _levelled(side: Series, steps: Array) -> Series:
     sums = np.zeros((6, len(edges) - 1, int(np.prod(shape))))
     first = scheduling.run(side.take(np.flatnonzero(side.usable)[:1])).ravel()
     origin = np.where(np.isfinite(first), first, 0)  # an offset would cost the squares precision
-    calls = [
-        Call(_sums, side.blanked.call(rows), edges, rows, origin) for rows in side.reader.blocks
-    ]
-    for touched, part in scheduling.gather(calls, wave=1):
+    size = min(side.reader.block_size, max(1, _SUMMED // sums.shape[2]))
+    spans = side.reader.blocks if not side.reader.is_small else scheduling.blocks(len(side), size)
+    calls = [Call(_sums, side.blanked.call(rows), edges, rows, origin) for rows in spans]
+    for touched, part in scheduling.gather(calls, wave=2):
         sums[:, touched] += part
     count = sums[0].clip(1)
     t, v, tt, tv, vv = sums[1:] / count

@@ -179,9 +179,15 @@ def surroundings(motion: Array) -> Array:
 @jit
 def _pooled(sums: Array, shifts: Array, guess: Array, damping: float) -> Array:
     """A step that neighbouring blocks take together, so that a plain one moves with an edge."""
-    left, (x, y) = sums.copy(), guess - shifts
-    left[3] += sums[0] * x + sums[1] * y
-    left[4] += sums[1] * x + sums[2] * y
+    left = sums.copy()
+    for axis in range(2):
+        change, along, across = left[3 + axis].ravel(), sums[2 * axis].ravel(), sums[1].ravel()
+        own, own_shift = guess[axis].ravel(), shifts[axis].ravel()
+        other, other_shift = guess[1 - axis].ravel(), shifts[1 - axis].ravel()
+        for i in range(len(change)):
+            change[i] += along[i] * (own[i] - own_shift[i]) + across[i] * (
+                other[i] - other_shift[i]
+            )
     return solved(_smoothed(left, False), guess, guess, damping)
 
 
