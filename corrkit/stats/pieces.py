@@ -27,7 +27,7 @@ _BUSY = 10  # per cent of all cells lie above the floor of their spreads
 _ONE_WINDOW = 0.8  # what a single window's best score counts for, as there are several
 _QUIET = 0.04  # of the usual spread: a cell with less is not scaled up
 _PEAK = 0.6  # lags: the deviation of a true peak, which spans its neighbours
-_SAME_PEAK, _AS_GOOD = 3, 0.65  # lags either way; and the share of the best score there
+_SAME_PEAK = 3  # lags either way
 
 
 class Cues(ABC):
@@ -48,6 +48,8 @@ class Cues(ABC):
 
     weights: tuple[float, ...] = (1.0,)
     """What the measure counts for beside each cue."""
+    deference: tuple[float, ...] = (0.65,)
+    """The share of each cue's score with which the first one fits about as well."""
 
     @abstractmethod
     def of_x(self, values: Array, step: float) -> Array:
@@ -162,7 +164,9 @@ class PieceScorer:
         cells, kinds = self._scores(piece, edges, (near, unrelated), activity.sum(axis=0))
         runs = np.array(runs_of(len(edges) - 1))
         joints = [self._joint(kinds[:, first:end].sum(axis=1), lags) for first, end in runs]
-        surprise, best = map(np.array, zip(*(_best(each, lags) for each in joints), strict=True))
+        deference = np.array((self.cues or Cues).deference)
+        found = (_best(each, lags, deference) for each in joints)
+        surprise, best = map(np.array, zip(*found, strict=True))
         places = piece.places(edges[runs].sum(axis=1) // 2)[:, cells]
         single = np.flatnonzero(np.diff(runs)[:, 0] == 1)
         z, indices = np.array([_in_own_spread(j, lags) for j in joints]), piece.shape or 1
@@ -272,7 +276,7 @@ def _in_own_spread(joint: Array, lags: int) -> Array:
     return np.asarray(joint[:, :lags] / (spread + _QUIET))
 
 
-def _best(joint: Array, lags: int) -> tuple[Array, Array]:
+def _best(joint: Array, lags: int, deference: Array) -> tuple[Array, Array]:
     """The surprise and the best cell at each lag, of scores (cue, shifts, cells)."""
     best = joint.max(axis=2)
     null = best[:, lags:]
@@ -280,7 +284,7 @@ def _best(joint: Array, lags: int) -> tuple[Array, Array]:
     cells = joint[best[:, :lags].argmax(axis=0), np.arange(lags)].argmax(axis=1)
     top, peak = best.max(axis=0), int(best[0, :lags].argmax())
     near = slice(max(0, peak - _SAME_PEAK), min(lags, peak + _SAME_PEAK + 1))
-    if best[0, peak] > _AS_GOOD * top[near].max() > 0:
+    if best[0, peak] > (deference * best[:, near].max(axis=1)).max() > 0:
         top[near] = best[0, near] * (top[near].max() / best[0, peak])
     return _surprise(top[:lags], top[lags:]), cells
 

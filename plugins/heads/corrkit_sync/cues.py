@@ -1,5 +1,6 @@
 """Signed cues: a mouth opens as the sound swells, and a thing jolts as a sound begins.
 
+A thing that is rubbed or bowed is as loud as it is fast, which those two would read as early.
 A kernel cannot tell opening from closing, so alone it may settle half a syllable off.
 """
 
@@ -29,9 +30,10 @@ def has_cues(recipe: Recipe) -> bool:
 
 
 class OpeningAndJolts(Cues):
-    """A cell's vertical stretching against the swell of vowels, and its jolts against onsets."""
+    """Stretching against the swell of vowels, jolts against onsets, and speed against level."""
 
-    weights = 0.43, 0.6
+    weights = 0.43, 0.6, 1.0
+    deference = 0.65, 0.65, 0.85  # the edge of a thing that slides may pass for a faint mouth
 
     def of_x(self, values: Array, step: float) -> Array:
         side = math.isqrt(values.shape[-1] // 2)
@@ -45,14 +47,15 @@ class OpeningAndJolts(Cues):
         # A blow is sudden, and comes while the thing is fast.
         jolts += np.diff(jolts, axis=0, prepend=jolts[:1]).clip(0) + _SPEED * np.sqrt(power)
         opening = (values.reshape(-1, values.shape[-1]) @ stretching).reshape(power.shape)
-        return np.stack([opening, _levelled(jolts, step)])
+        return np.stack([opening, _levelled(jolts, step), _levelled(np.sqrt(power), step)])
 
     def of_y(self, values: Array, step: float) -> Array:
         rises = values[:, values.shape[1] // 2 :]
         low, high = (share * rises.shape[1] for share in _VOWELS)
         swelling = rises[:, int(low) : math.ceil(high)].mean(axis=1)
         onsets = _levelled(rises.clip(0).mean(axis=1, keepdims=True), step)
-        return np.column_stack([swelling, onsets])
+        loudness = _levelled(values[:, : rises.shape[1]].mean(axis=1, keepdims=True), step)
+        return np.column_stack([swelling, onsets, loudness])
 
     def pooled(self, cue: int, scores: Array) -> Array:
         """Add to each cell's opening how the picture is squeezed a little below it.

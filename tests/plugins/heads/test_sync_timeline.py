@@ -9,6 +9,7 @@ import pytest
 import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import ndimage
 from scipy.io import wavfile
 
 import corrkit
@@ -172,6 +173,25 @@ def test_a_late_second_track_fails_and_only_it_is_mended(video, cli, tmp_path):
     (after,) = cli("sync", f"{before['output']}/fixed.mkv", "--out", tmp_path, "--json").lines
     assert after["verdict"] == "pass"
     assert after["tracks"][0]["offset_ms"] == pytest.approx(before["offset_ms"], abs=3)
+
+
+def test_a_thing_that_is_as_loud_as_it_is_fast_is_not_read_as_early(cli, tmp_path, rng):
+    sound, count = SCENE.sound()[: 8 * RATE], 8 * 25
+    level = ndimage.uniform_filter1d(np.abs(sound.to_numpy()[:, 0]), RATE // 50)
+    travel = (60 * np.cumsum(level / level.max()) / RATE)[:: RATE // 25]
+    ground = 128 + 300 * ndimage.gaussian_filter(rng.normal(size=(120, 160)), 2, mode="wrap")
+    frames = np.repeat(ground[None], count, axis=0)
+    for frame, moved in zip(frames, travel, strict=True):
+        frame[30:80, 50:100] = ndimage.shift(ground[:, :50], (moved, 0), mode="grid-wrap")[:50]
+    pictures = xr.DataArray(
+        frames.clip(0, 255).astype(np.uint8),
+        {"time": np.arange(count) / 25},
+        ("time", "row", "column"),
+    )
+    corrkit.modality("video").save(tmp_path / "bow.mp4", [pictures], corrkit.ArraySignal(sound))
+    (answer,) = cli("sync", tmp_path / "bow.mp4", "--out", tmp_path, "--json").lines
+    assert answer["reliable"]
+    assert abs(answer["offset_ms"]) <= answer["offset_error_ms"]
 
 
 def track_of(matches, guess):
