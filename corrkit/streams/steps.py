@@ -27,6 +27,8 @@ from corrkit.streams.blocks import (
 from corrkit.streams.readers import Computed, Reader, widened
 from corrkit.streams.resampling import Resample
 
+_COPIES = 2  # of a step's input and output: its margins and what it makes on the way
+
 
 def split_chain(steps: Sequence[FeatureExtractor]) -> tuple[FeatureExtractor, list[StreamStep]]:
     """The step that reads the signal, which is `Resample` unless one is given, and the others."""
@@ -77,7 +79,9 @@ class _Transformed(Computed):
     @property
     def row_bytes(self) -> int:
         source: Reader = self.inputs[1]
-        return max(source.row_bytes, row_bytes(source.template) + row_bytes(self.template))
+        return max(
+            source.row_bytes, _COPIES * (row_bytes(source.template) + row_bytes(self.template))
+        )
 
     @property
     def held(self) -> slice:
