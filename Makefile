@@ -9,7 +9,7 @@ demo: $(VENV)/.installed
 	$(BIN)/corrkit demo
 
 test: $(VENV)/.installed-dev
-	.venv/bin/python tests/warm_up.py
+	$(BIN)/python tests/warm_up.py
 	$(BIN)/python -m pytest -q -n 2
 
 lint: $(VENV)/.installed-dev
