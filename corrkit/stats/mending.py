@@ -105,8 +105,8 @@ def _sums(block: xr.DataArray, edges: Array, rows: slice, origin: Array) -> tupl
     for part, some, t in zip(
         sums.swapaxes(0, 1), np.split(values, firsts[1:]), np.split(along, firsts[1:]), strict=True
     ):
-        v = np.subtract(some, origin, dtype=np.result_type(some, np.float32))
-        known, powers = np.isfinite(v), np.vander(t, 3, increasing=True).T.astype(v.dtype)
+        v = np.subtract(some, origin, dtype=float)  # a large step would drown float32 squares
+        known, powers = np.isfinite(v), np.vander(t, 3, increasing=True).T
         v[~known] = 0
         part[[0, 1, 3]], part[[2, 4]] = powers @ known.astype(v.dtype), powers[:2] @ v
         part[5] = np.einsum("tv,tv->v", v, v)
